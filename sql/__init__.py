@@ -1,0 +1,1 @@
+"""Every view and query longer than a line or two."""

@@ -1,0 +1,29 @@
+"""One YAML file turns raw text into a fine-tuned encoder and a SQL table of predictions."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from textmill.errors import TextmillError, UserError
+
+if TYPE_CHECKING:
+    from textmill.pipeline import Pipeline
+
+__all__ = ["Pipeline", "TextmillError", "UserError"]
+
+# These libraries report usage by default, and read the switch when they are imported.
+for _name, _value in {
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}.items():
+    os.environ.setdefault(_name, _value)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Pipeline":
+        from textmill.pipeline import Pipeline
+
+        return Pipeline
+    raise AttributeError(f"module 'textmill' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Models as folders, and all that runs them. Nothing here knows the warehouse."""

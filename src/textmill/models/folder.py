@@ -1,0 +1,50 @@
+"""What textmill adds to an ordinary model folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from textmill.errors import UserError
+
+INFO_FILE = "textmill.json"
+FORMAT_VERSION = 1
+
+PORTABLE = "onnx-portable"
+FP32 = "onnx-fp32"
+INT8 = "onnx-int8"
+GRAPH_FILES = {PORTABLE: "model.onnx", FP32: "model.fp32.onnx", INT8: "model.int8.onnx"}
+"""Each engine's graph. All of them read their fp32 weights from `WEIGHTS_FILE`."""
+WEIGHTS_FILE = "model.onnx.data"
+
+
+class Probes(BaseModel):
+    """Made-up texts, with the tokens and outputs that they gave at export."""
+
+    texts: list[tuple[str, ...]]
+    ids: list[list[int]]
+    outputs: dict[str, list[list[float]]]
+    """By engine."""
+
+
+class ModelInfo(BaseModel):
+    """All that scoring needs beside the tokenizer and a graph. It holds none of the user's texts."""
+
+    format_version: int = FORMAT_VERSION
+    task: str
+    labels: list[str]
+    pairs: bool
+    max_length: int
+    truncation_side: str
+    probes: Probes | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> ModelInfo:
+        info = cls.model_validate_json((folder / INFO_FILE).read_bytes())
+        if info.format_version > FORMAT_VERSION:
+            raise UserError(f"The model in {folder} was written by a newer textmill. Upgrade it.")
+        return info
+
+    def write(self, folder: Path) -> None:
+        (folder / INFO_FILE).write_text(self.model_dump_json(), "utf-8")

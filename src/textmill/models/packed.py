@@ -1,0 +1,115 @@
+"""Runs transformers' own encoders on a flat list of tokens, with no padding.
+
+Every layer but attention treats tokens one by one, so only attention has to know the rows. It is
+plugged in through transformers' attention interface.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AttentionInterface, PreTrainedModel
+
+from textmill.models.batch import Ints, TokenBatch
+
+ATTENTION = "textmill_packed"
+
+_COUNT_FROM_PAD_ID = {"roberta", "xlm-roberta", "camembert"}
+FAST_MODEL_TYPES = {"bert", "distilbert", *_COUNT_FROM_PAD_ID}
+
+_SMALLEST_BIN = 32
+# Reduced-precision kernels are compiled for each shape, so token counts are rounded up.
+_TOKEN_MULTIPLE = 32
+
+
+@dataclass(frozen=True)
+class _Bins:
+    """Rows packed into equal bins, so that attention is one small batched call."""
+
+    token_in_slot: Tensor
+    slot_of_token: Tensor
+    mask: Tensor
+
+
+def _first_slots(lengths: Ints, width: int) -> tuple[Ints, int]:
+    """Each row's first slot, and the number of bins: first fit, longest row first."""
+    first_slots = np.zeros(len(lengths), np.int64)
+    filled = np.zeros(len(lengths), np.int64)
+    for row in np.argsort(-lengths, kind="stable"):
+        chosen = int(np.argmax(filled + lengths[row] <= width))
+        first_slots[row] = chosen * width + filled[chosen]
+        filled[chosen] += lengths[row]
+    return first_slots, int(np.count_nonzero(filled))
+
+
+def _pack(batch: TokenBatch, filler: int, device: torch.device) -> _Bins:
+    lengths = batch.lengths
+    width = max(_SMALLEST_BIN, -(-int(lengths.max()) // 16) * 16)
+    first_slots, bins = _first_slots(lengths, width)
+    slot_of_token = np.repeat(first_slots, lengths) + batch.positions
+    token_in_slot, row_in_slot = np.zeros(bins * width, np.int64), np.full(bins * width, -1)
+    token_in_slot[slot_of_token] = np.arange(len(slot_of_token))
+    row_in_slot[slot_of_token] = batch.row_of_token
+    rows = torch.as_tensor(row_in_slot, device=device).view(bins, 1, width)
+    return _Bins(
+        torch.as_tensor(token_in_slot, device=device),
+        torch.as_tensor(np.pad(slot_of_token, (0, filler)), device=device),
+        rows[..., None] == rows[..., None, :],
+    )
+
+
+def _attend(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    bins: _Bins,
+    scaling: float | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Attention within rows. Its weights get no dropout, which would rule out the fused kernel."""
+    _batch, heads, _tokens, size = query.shape
+
+    def binned(states: Tensor) -> Tensor:
+        slots = states.squeeze(0).transpose(0, 1).index_select(0, bins.token_in_slot)
+        return slots.view(len(bins.mask), -1, heads, size).transpose(1, 2)
+
+    context = functional.scaled_dot_product_attention(
+        binned(query), binned(key), binned(value), attn_mask=bins.mask, scale=scaling
+    )
+    slots = context.transpose(1, 2).reshape(-1, heads, size)
+    return slots.index_select(0, bins.slot_of_token)[None], None
+
+
+AttentionInterface.register(ATTENTION, _attend)
+
+
+def _position_ids(encoder: PreTrainedModel, batch: TokenBatch) -> Ints:
+    if encoder.config.model_type not in _COUNT_FROM_PAD_ID:
+        return batch.positions
+    # These count from the pad id, and skip a pad token that a text spells out.
+    pad_id: int = encoder.config.pad_token_id
+    counted = batch.ids != pad_id
+    running = np.concatenate([[0], np.cumsum(counted)])
+    in_row = running[1:] - np.repeat(running[batch.offsets[:-1]], batch.lengths)
+    return np.where(counted, in_row + pad_id, pad_id)
+
+
+def encode_packed(encoder: PreTrainedModel, batch: TokenBatch, use_segments: bool) -> Tensor:
+    """The last hidden states as (tokens, width), from an encoder that is set to `ATTENTION`."""
+    device, tokens = encoder.device, len(batch.ids)
+    filler = -tokens % _TOKEN_MULTIPLE if torch.is_autocast_enabled(device.type) else 0
+    inputs = {"input_ids": batch.ids, "position_ids": _position_ids(encoder, batch)}
+    if use_segments:
+        inputs["token_type_ids"] = batch.segments
+    tensors = {
+        name: torch.as_tensor(np.pad(values, (0, filler)), dtype=torch.long, device=device)[None]
+        for name, values in inputs.items()
+    }
+    hidden: Tensor = encoder(**tensors, bins=_pack(batch, filler, device)).last_hidden_state
+    return hidden.squeeze(0)[:tokens]

@@ -1,0 +1,63 @@
+"""Progress of long work: a bar on a terminal, plain log lines elsewhere."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+log = logging.getLogger("textmill")
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+Advance = Callable[[int], None]
+
+
+class _Pace:
+    """Work done so far, with its rate and the time left."""
+
+    def __init__(self, total: int, done: int, unit: str) -> None:
+        self.total, self.done, self.unit = total, done, unit
+        self._done_at_start, self._start = done, time.monotonic()
+
+    def __str__(self) -> str:
+        count = f"{self.done:,}/{self.total:,} {self.unit}"
+        rate = (self.done - self._done_at_start) / max(time.monotonic() - self._start, 1e-9)
+        if not rate:
+            return count
+        left = timedelta(seconds=round((self.total - self.done) / rate))
+        return f"{count}, {rate:,.{0 if rate >= 10 else 1}f} {self.unit}/s, {left} left"
+
+
+@contextmanager
+def track(title: str, total: int, unit: str = "rows", done: int = 0) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work that is finished."""
+    pace = _Pace(total, done, unit)
+    next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+    on_terminal = sys.stderr.isatty()
+
+    def advance(amount: int) -> None:
+        nonlocal next_line
+        pace.done += amount
+        if not on_terminal and time.monotonic() >= next_line:
+            log.info("%s: %s", title, pace)
+            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    if not on_terminal:
+        yield advance
+        return
+
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def bar() -> Table:
+        row = Table.grid(padding=(0, 1))
+        row.add_row(Text(title), ProgressBar(total, pace.done, width=20), Text(str(pace)))
+        return row
+
+    with Live(console=Console(stderr=True), get_renderable=bar, transient=True):
+        yield advance

@@ -1,0 +1,1 @@
+"""What is done: plain functions, with a planner and an executor over them."""

@@ -1,0 +1,1 @@
+"""Labelled rows to splits and cached tokens."""

@@ -1,0 +1,61 @@
+"""All that an interrupted training needs to go on exactly where it was."""
+
+import pickle
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from textmill.files import replacing
+from textmill.models.network import Network
+from textmill.progress import log
+from textmill.tasks.train.optimizer import Optimizer
+
+# Saving may take this share of the time, and no more.
+_SAVING_SHARE = 0.02
+
+
+@dataclass
+class TrainingState:
+    step: int = 0
+    epoch_loss: float = 0.0
+    epoch_rows: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    """The figures after each epoch. Epoch 0 is the probe."""
+    best_epoch: int = 0
+    best_weights: dict[str, torch.Tensor] = field(default_factory=dict)
+
+
+class Checkpoint:
+    """One file, replaced whole. Randomness follows from the step, so it needs no saving."""
+
+    def __init__(self, path: Path, least_interval: float = 30.0) -> None:
+        self._path, self._least_interval = path, least_interval
+        self._due = time.monotonic() + least_interval
+
+    def restore(self, network: Network, optimizer: Optimizer) -> TrainingState | None:
+        if not self._path.exists():
+            return None
+        try:
+            saved = torch.load(self._path, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            log.warning("The checkpoint %s is damaged, so training starts again.", self._path)
+            return None
+        network.load_state_dict(saved["network"])
+        optimizer.load_state_dict(saved["optimizer"])
+        return TrainingState(**saved["state"])
+
+    def save_if_due(self, network: Network, optimizer: Optimizer, state: TrainingState) -> None:
+        start = time.monotonic()
+        if start < self._due:
+            return
+        saved = {
+            "network": network.state_dict(),
+            "optimizer": optimizer.state_dict(),
+            "state": vars(state),
+        }
+        with replacing(self._path) as draft:
+            torch.save(saved, draft)
+        now = time.monotonic()
+        self._due = now + max(self._least_interval, (now - start) / _SAVING_SHARE)

@@ -1,0 +1,44 @@
+"""Training settings, with defaults that follow the model and the amount of data."""
+
+import math
+from dataclasses import dataclass
+
+from textmill.spec.schema import Train
+
+_LEAST_STEPS = 150
+_MOST_EPOCHS = 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    steps_per_epoch: int
+    batch_size: int
+    learning_rate: float
+    warmup_steps: int
+    patience: int
+    seed: int
+
+    def rate_factor(self, step: int) -> float:
+        """Linear warm-up, then linear decay to zero."""
+        if step < self.warmup_steps:
+            return (step + 1) / self.warmup_steps
+        return (self.steps - step) / (self.steps - self.warmup_steps)
+
+
+def choose_recipe(settings: Train, rows: int, width: int) -> Recipe:
+    batch_size = settings.batch_size or (16 if rows < 2000 else 32)
+    steps_per_epoch = math.ceil(rows / batch_size)
+    epochs = settings.epochs or min(_MOST_EPOCHS, max(3, math.ceil(_LEAST_STEPS / steps_per_epoch)))
+    steps = 0 if settings.method == "probe" else settings.steps or epochs * steps_per_epoch
+    warmup = settings.warmup
+    return Recipe(
+        steps=steps,
+        steps_per_epoch=steps_per_epoch,
+        batch_size=batch_size,
+        # Wider models need smaller steps: 1e-4 for MiniLM, 3.5e-5 for BERT-base.
+        learning_rate=settings.learning_rate or min(1e-3, 1e-4 * (384 / width) ** 1.5),
+        warmup_steps=min(steps, round(warmup if warmup >= 1 else warmup * steps)),
+        patience=settings.patience,
+        seed=settings.seed,
+    )
