@@ -1,0 +1,1 @@
+"""When and in what order. The only code that imports Prefect."""

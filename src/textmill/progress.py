@@ -1,13 +1,32 @@
 """Progress of long work: a bar on a terminal, plain log lines elsewhere."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up for each line, since a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = "warning: " if record.levelno >= logging.WARNING else ""
+        clock = time.strftime("%H:%M:%S", time.localtime(record.created))
+        print(f"{clock} {warning}{printable(record.getMessage())}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that a terminal obeys none."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
 log = logging.getLogger("textmill")
+log.addHandler(_ToStandardError())
+log.setLevel(log.level or logging.INFO)
+log.propagate = False
 
 _SECONDS_BETWEEN_LINES = 10.0
 

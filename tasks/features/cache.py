@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from textmill.errors import TextmillError
 from textmill.files import replacing
 from textmill.models.batch import Ints, TokenBatch
 from textmill.models.tokenizer import TOKENS, Tokenizer, text_rows
-from textmill.progress import log
+from textmill.progress import Advance, log
 
 _SCHEMA = TOKENS.append(pa.field("text_hash", pa.string()))
 
@@ -50,14 +50,14 @@ class FeatureCache:
     def text_hashes(self) -> pa.ChunkedArray:
         return pa.chunked_array([batch["text_hash"] for batch in self._batches], pa.string())
 
-    def add(self, texts: Iterable[pa.RecordBatch], tokenizer: Tokenizer) -> Iterator[int]:
-        """Tokenize batches of texts with their `text_hash`, and yield each batch's size."""
+    def add(self, texts: Iterable[pa.RecordBatch], tokenizer: Tokenizer, advance: Advance) -> None:
+        """Tokenize batches of texts with their `text_hash`."""
         shard = self._folder / f"{uuid.uuid4().hex}.arrow"
         with replacing(shard) as draft, pa.ipc.new_file(draft, _SCHEMA) as writer:
             for batch in texts:
                 tokens = tokenizer.encode(text_rows(batch))
                 writer.write(tokens.append_column("text_hash", batch["text_hash"]))
-                yield len(batch)
+                advance(len(batch))
         self._batches += _read_shard(shard)
 
     def lookup(self, text_hashes: pa.ChunkedArray) -> Features:

@@ -87,7 +87,9 @@ class Trainer:
                 log.info("train: stopping early, with no gain since epoch %d", state.best_epoch)
                 return
             if order is None or index == 0:
-                order = np.random.default_rng([recipe.seed, epoch]).permutation(self.train.targets.size)
+                order = np.random.default_rng([recipe.seed, epoch]).permutation(
+                    self.train.targets.size
+                )
             yield order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
 
     def _step(self, state: TrainingState, rows: Ints, optimizer: Optimizer) -> None:
@@ -125,7 +127,9 @@ class Trainer:
         targets = self.train.targets
         rows = np.arange(len(targets))
         if self.recipe.steps and len(rows) > _PROBE_ROWS:
-            sample = np.random.default_rng(self.recipe.seed).choice(rows, _PROBE_ROWS, replace=False)
+            sample = np.random.default_rng(self.recipe.seed).choice(
+                rows, _PROBE_ROWS, replace=False
+            )
             rows = np.union1d(sample, np.unique(targets, return_index=True)[1])
         vectors, held_out = self._vectors(self.train, rows), self._vectors(self.validation)
         _require_finite(float(vectors.sum()), step=0)

@@ -19,6 +19,14 @@ class Recipe:
     patience: int
     seed: int
 
+    def __str__(self) -> str:
+        if not self.steps:
+            return "a probe on the frozen encoder"
+        return (
+            f"{self.steps / self.steps_per_epoch:.3g} epochs, batches of {self.batch_size}, "
+            f"learning rate {self.learning_rate:.2g}"
+        )
+
     def rate_factor(self, step: int) -> float:
         """Linear warm-up, then linear decay to zero."""
         if step < self.warmup_steps:

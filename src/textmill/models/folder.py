@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from textmill.errors import UserError
+from textmill.files import replacing
 
 INFO_FILE = "textmill.json"
 FORMAT_VERSION = 1
@@ -14,9 +15,13 @@ FORMAT_VERSION = 1
 PORTABLE = "onnx-portable"
 FP32 = "onnx-fp32"
 INT8 = "onnx-int8"
-GRAPH_FILES = {PORTABLE: "model.onnx", FP32: "model.fp32.onnx", INT8: "model.int8.onnx"}
-"""Each engine's graph. All of them read their fp32 weights from `WEIGHTS_FILE`."""
 WEIGHTS_FILE = "model.onnx.data"
+"""Every graph reads its fp32 weights from here."""
+
+
+def graph_path(folder: Path, engine: str) -> Path:
+    variant = "" if engine == PORTABLE else engine.removeprefix("onnx-") + "."
+    return folder / f"model.{variant}onnx"
 
 
 class Probes(BaseModel):
@@ -47,4 +52,5 @@ class ModelInfo(BaseModel):
         return info
 
     def write(self, folder: Path) -> None:
-        (folder / INFO_FILE).write_text(self.model_dump_json(), "utf-8")
+        with replacing(folder / INFO_FILE) as draft:
+            draft.write_text(self.model_dump_json(), "utf-8")

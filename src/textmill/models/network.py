@@ -67,11 +67,10 @@ class PooledNetwork(Network):
     @contextmanager
     def padding_free(self) -> Iterator[None]:
         """Within the block, `vectors` takes the fast path if the architecture has one."""
-        config = self.model.config
-        if config.model_type not in packed.FAST_MODEL_TYPES or getattr(config, "is_decoder", False):
+        if not packed.has_fast_path(self.model):
             yield
             return
-        usual = config._attn_implementation
+        usual = self.model.config._attn_implementation
         self.model.set_attn_implementation(packed.ATTENTION)
         self._packed = True
         try:
@@ -124,7 +123,9 @@ class PooledNetwork(Network):
         for name, content in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(json.dumps(content, indent=2))
-        save_file(self.head.state_dict(prefix="linear."), folder / _HEAD_FOLDER / "model.safetensors")
+        save_file(
+            self.head.state_dict(prefix="linear."), folder / _HEAD_FOLDER / "model.safetensors"
+        )
 
     def load_head(self, folder: Path) -> None:
         weights = load_file(folder / _HEAD_FOLDER / "model.safetensors")

@@ -18,11 +18,17 @@ from textmill.models.batch import Ints, TokenBatch
 ATTENTION = "textmill_packed"
 
 _COUNT_FROM_PAD_ID = {"roberta", "xlm-roberta", "camembert"}
-FAST_MODEL_TYPES = {"bert", "distilbert", *_COUNT_FROM_PAD_ID}
+_FAST_MODEL_TYPES = {"bert", "distilbert", *_COUNT_FROM_PAD_ID}
 
 _SMALLEST_BIN = 32
 # Reduced-precision kernels are compiled for each shape, so token counts are rounded up.
 _TOKEN_MULTIPLE = 32
+
+
+def has_fast_path(model: PreTrainedModel) -> bool:
+    """Whether the model has absolute positions, and attention that masks nothing but padding."""
+    config = model.config
+    return config.model_type in _FAST_MODEL_TYPES and not getattr(config, "is_decoder", False)
 
 
 @dataclass(frozen=True)

@@ -76,13 +76,16 @@ class Pretrained:
         stated = json.loads(settings.read_text()).get("max_seq_length") if settings.exists() else 0
         return int(min(stated or self.transformers_tokenizer.model_max_length, self.length_limit))
 
-    def tokenizer(self, max_length: int) -> Tokenizer:
+    def _check_length(self, max_length: int) -> None:
         shortest = self.transformers_tokenizer.num_special_tokens_to_add(self.pairs) + 2
         if not shortest <= max_length <= self.length_limit:
             raise UserError(
                 f"max_length is {max_length}, but the model {self.name} takes "
                 f"{shortest} to {self.length_limit} tokens."
             )
+
+    def tokenizer(self, max_length: int) -> Tokenizer:
+        self._check_length(max_length)
         return Tokenizer.from_transformers(self.transformers_tokenizer, max_length)
 
     @property
@@ -111,7 +114,9 @@ class Pretrained:
     def with_new_head(self, outputs: int) -> PooledNetwork:
         encoder, missing = self._weights(transformers.AutoModel)
         if missing := [name for name in missing if not name.startswith("pooler.")]:
-            raise UserError(f"The model {self.name} lacks some of its weights, such as {missing[0]}.")
+            raise UserError(
+                f"The model {self.name} lacks some of its weights, such as {missing[0]}."
+            )
         return PooledNetwork(encoder, self._uses_segments(encoder), outputs).eval()
 
     def with_own_head(self) -> tuple[Network, list[str]]:
@@ -138,10 +143,20 @@ class Pretrained:
             raise UserError(f"The model {self.name} has the same name for two classes: {labels}.")
         return Network(model, self._uses_segments(model)).eval(), labels
 
-    def save(self, network: Network, info: ModelInfo, folder: Path) -> None:
+    def save(
+        self, network: Network, folder: Path, task: str, labels: list[str], max_length: int
+    ) -> None:
         """Write `network` with this model's tokenizer, as an ordinary model folder."""
-        self.transformers_tokenizer.model_max_length = info.max_length
+        self._check_length(max_length)
+        tokenizer = self.transformers_tokenizer
+        tokenizer.model_max_length = max_length
         with quiet_transformers():
-            network.save(folder, info.max_length)
-            self.transformers_tokenizer.save_pretrained(folder)
-        info.write(folder)
+            network.save(folder, max_length)
+            tokenizer.save_pretrained(folder)
+        ModelInfo(
+            task=task,
+            labels=labels,
+            pairs=self.pairs,
+            max_length=max_length,
+            truncation_side=tokenizer.truncation_side,
+        ).write(folder)

@@ -10,7 +10,11 @@ import pyarrow as pa
 import tokenizers
 
 TOKENS = pa.schema(
-    {"ids": pa.large_list(pa.int32()), "segments": pa.large_list(pa.int8()), "truncated": pa.bool_()}
+    {
+        "ids": pa.large_list(pa.int32()),
+        "segments": pa.large_list(pa.int8()),
+        "truncated": pa.bool_(),
+    }
 )
 
 # Only this much of a very long text is tokenized, unless it turns out not to fill the row.

@@ -18,8 +18,16 @@ from pydantic import (
     model_validator,
 )
 
-_NAME = re.compile(r"[^\W\d][\w-]{0,62}")
-_DUCKDB_SCHEMAS = {"catalog", "information_schema", "main", "memory", "pg_catalog", "system", "temp"}
+_NAME = re.compile(r"[^\W\d_][\w-]{0,62}")
+_DUCKDB_SCHEMAS = {
+    "catalog",
+    "information_schema",
+    "main",
+    "memory",
+    "pg_catalog",
+    "system",
+    "temp",
+}
 OUR_VIEWS = (
     "class_metrics",
     "confusion",
@@ -44,6 +52,11 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section(cls, value: Any) -> Any:
+        return {} if value is None else value
+
 
 class Source(Section):
     path: str = Field(min_length=1)
@@ -64,12 +77,16 @@ class Source(Section):
     """Any encoding that Python knows."""
     types: dict[str, Literal["text", "integer", "number", "boolean", "date", "timestamp"]] = {}
     """Types for columns, in place of the ones that their values suggest."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where values such as 1,234 do not show it."""
+    dates: Literal["dmy", "mdy"] | None = None
+    """The order of day and month, where values such as 03/04/2026 do not show it."""
     key: Columns = []
     """Of records with the same key, the one ingested last wins."""
     mode: Literal["append", "mirror"] | None = None
     """What a replaced or removed file does to its stored rows."""
     max_rejects: float = Field(0.01, ge=0, le=1)
-    """The share of a file's records that may be unusable before the stage fails."""
+    """The share of the records read in a run that may be unusable before the stage fails."""
 
     @model_validator(mode="before")
     @classmethod

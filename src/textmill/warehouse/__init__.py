@@ -1,0 +1,1 @@
+"""Immutable Parquet parts, a manifest for each pipeline, and a catalog of views."""

@@ -23,7 +23,7 @@ _FOLDERS = {"classify": "textmill.models.objectives.classify"}
 class Objective(Protocol):
     main_metric: str
 
-    def decode(self, outputs: Floats) -> pa.RecordBatch:
+    def decode(self, outputs: Floats) -> dict[str, pa.Array]:
         """The columns that users see."""
 
     def compare(self, reference: Floats, outputs: Floats) -> tuple[NDArray[bool_], Floats]:

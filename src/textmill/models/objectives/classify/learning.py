@@ -28,7 +28,7 @@ def fit_head(head: nn.Linear, train: tuple[Floats, Ints], validation: tuple[Floa
     centre = vectors.mean(axis=0)
     spread = max(float(np.sqrt(vectors.var(axis=0).sum())), 1e-6)
     standardized = (vectors - centre) / spread
-    probe = LogisticRegression(warm_start=True, max_iter=200)
+    probe = LogisticRegression(warm_start=True, max_iter=200, tol=1e-5)
     best_loss = np.inf
     for inverse_penalty in _INVERSE_PENALTIES if len(held_out) else _WITHOUT_VALIDATION:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

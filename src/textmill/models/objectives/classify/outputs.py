@@ -22,7 +22,7 @@ class Outputs:
     def __init__(self, labels: list[str]) -> None:
         self._labels = pa.array(labels, pa.string())
 
-    def decode(self, outputs: Floats) -> pa.RecordBatch:
+    def decode(self, outputs: Floats) -> dict[str, pa.Array]:
         probabilities = _probabilities(outputs).astype(np.float32)
         rows, classes = probabilities.shape
         by_label = pa.MapArray.from_arrays(
@@ -30,13 +30,11 @@ class Outputs:
             self._labels.take(np.tile(np.arange(classes), rows)),
             probabilities.ravel(),
         )
-        return pa.record_batch(
-            {
-                "prediction": self._labels.take(outputs.argmax(axis=1)),
-                "confidence": probabilities.max(axis=1),
-                "probabilities": by_label,
-            }
-        )
+        return {
+            "prediction": self._labels.take(outputs.argmax(axis=1)),
+            "confidence": pa.array(probabilities.max(axis=1)),
+            "probabilities": by_label,
+        }
 
     def compare(self, reference: Floats, outputs: Floats) -> tuple[NDArray[np.bool_], Floats]:
         # The largest difference in a row, since a mean over many classes hides any error.

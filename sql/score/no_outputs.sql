@@ -1,0 +1,9 @@
+select
+    null::varchar as prediction,
+    null::float as confidence,
+    null::map(varchar, float) as probabilities,
+    null::boolean as truncated,
+    null::varchar as engine,
+    null::timestamptz as scored_at,
+    null::uuid as _text_hash
+where false

@@ -1,0 +1,7 @@
+with records as not materialized ($records)
+select * exclude (_order)
+from records
+where _order in (
+    -- A record with no key overrides nothing.
+    select max(_order) from records group by $key, if(coalesce($key_texts) is null, _order, null)
+)

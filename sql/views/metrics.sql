@@ -1,0 +1,6 @@
+select
+    null::integer as version,
+    null::varchar as split,
+    null::varchar as metric,
+    null::double as value
+where false

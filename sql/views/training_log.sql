@@ -1,0 +1,6 @@
+select
+    null::integer as version,
+    null::integer as epoch,
+    null::varchar as metric,
+    null::double as value
+where false

@@ -1,0 +1,3 @@
+from textmill.cli.app import main
+
+raise SystemExit(main())

@@ -1,0 +1,64 @@
+"""What a command says when it ends."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from textmill.errors import UserError
+from textmill.pipeline import Pipeline
+from textmill.progress import printable
+from textmill.tasks.executor import StageRun
+from textmill.tasks.planner import Step
+from textmill.tasks.status import Status
+
+_Lines = Iterator[tuple[str, str]]
+_UP_TO_DATE = "Nothing to do: everything is up to date."
+
+
+def _print(lines: Iterable[tuple[str, str]]) -> None:
+    for title, text in lines:
+        print(f"{title:<12}{printable(text)}")
+
+
+def print_plan(steps: list[Step]) -> None:
+    _print((step.stage, step.reason) for step in steps)
+    if not steps:
+        print(_UP_TO_DATE)
+
+
+def print_summary(file: Path, stages: list[StageRun], status: Status) -> None:
+    _print((run.stage, f"{run.outcome.summary} ({run.seconds:.1f} s)") for run in stages)
+    print("" if stages else _UP_TO_DATE)
+    _print(_results(status))
+    if status.predictions is not None:
+        query = "select prediction, count(*) from predictions group by 1 order by 2 desc"
+    else:
+        query = "from metrics" if status.metrics else "show tables"
+    _print([("try", f'textmill sql {shlex.quote(str(file))} "{query}"')])
+
+
+def print_status(pipeline: Pipeline) -> None:
+    status = pipeline.status()
+    sources = ", ".join(f"{name} ({rows:,} rows)" for name, rows in status.sources.items())
+    _print([("pipeline", pipeline.name), ("sources", sources or "none ingested")])
+    _print(_results(status))
+    if status.last_failure:
+        _print([("failed", status.last_failure)])
+    try:
+        due = ", ".join(step.stage for step in pipeline.plan()) or "nothing"
+    except UserError as error:
+        due = f"unknown: {error}"
+    _print([("out of date", due)])
+
+
+def _results(status: Status) -> _Lines:
+    if status.rejects:
+        yield "rejects", f"{status.rejects:,} records could not be used; see the view `rejects`"
+    if status.live_version:
+        yield "model", f"version {status.live_version} on {status.engine}, in {status.model_folder}"
+    for split, metrics in status.metrics.items():
+        figures = (f"{name} {value:.4f}" for name, value in metrics.items() if name != "rows")
+        yield split, f"{', '.join(figures)} ({metrics['rows']:,.0f} rows)"
+    if status.predictions is not None:
+        yield "predictions", f"{status.predictions:,} rows"
+    yield "warehouse", str(status.catalog)

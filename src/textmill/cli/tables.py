@@ -1,0 +1,77 @@
+"""Prints a query's rows as a table, CSV or JSON."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from duckdb import DuckDBPyRelation
+
+from textmill.progress import printable
+from textmill.warehouse.queries import identifier
+
+_TABLE_ROWS = 1000
+_WIDTH_WITHOUT_TERMINAL = 100_000
+# A spreadsheet runs a cell that starts like this as a formula.
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"-(\d+([.,]\d+)?(e[+-]?\d+)?|inf)")
+
+
+def print_rows(rows: DuckDBPyRelation, format: str) -> None:
+    # Reading through a subquery gives repeated column names a suffix.
+    rows = rows.query("_result", "from (from _result)")
+    {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](rows)
+
+
+def _stream(rows: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
+    while batch := rows.fetchmany(4096):
+        yield from batch
+
+
+def _as_text(rows: DuckDBPyRelation) -> DuckDBPyRelation:
+    return rows.project(", ".join(f"{identifier(name)}::varchar" for name in rows.columns))
+
+
+def _print_table(rows: DuckDBPyRelation) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in rows.columns:
+        table.add_column(Text(printable(name)), overflow="fold")
+    shown = _as_text(rows).limit(_TABLE_ROWS + 1).fetchall()
+    for row in shown[:_TABLE_ROWS]:
+        table.add_row(
+            *(Text("NULL", "dim") if each is None else Text(printable(each)) for each in row)
+        )
+    Console(width=None if sys.stdout.isatty() else _WIDTH_WITHOUT_TERMINAL).print(table)
+    if len(shown) > _TABLE_ROWS:
+        print(f"Only the first {_TABLE_ROWS:,} rows are shown. `--format csv` gives all.")
+
+
+def _print_csv(rows: DuckDBPyRelation) -> None:
+    def inert(cell: str | None) -> str | None:
+        return f"'{cell}" if cell and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(inert, rows.columns))
+    writer.writerows(map(inert, row) for row in _stream(_as_text(rows)))
+
+
+def _print_json(rows: DuckDBPyRelation) -> None:
+    def finite(name: str, kind: object) -> str:
+        """JSON has no NaN or infinity."""
+        return f"if(isfinite({name}), {name}, null)" if str(kind) in ("FLOAT", "DOUBLE") else name
+
+    values = [
+        f"{name} := {finite(name, kind)}"
+        for name, kind in zip(map(identifier, rows.columns), rows.types, strict=True)
+    ]
+    opening = "["
+    for (record,) in _stream(rows.project(f"to_json(struct_pack({', '.join(values)}))")):
+        sys.stdout.write(opening + record)
+        opening = ",\n"
+    print("[]" if opening == "[" else "]")

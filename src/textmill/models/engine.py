@@ -1,0 +1,104 @@
+"""Runs an ONNX graph: a flat batch of tokens in, one row of outputs for each of its rows out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import onnxruntime
+
+from textmill.errors import TextmillError, UserError
+from textmill.models.batch import Floats, Ints, TokenBatch, in_row_order
+from textmill.models.folder import graph_path
+from textmill.progress import Advance
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+# On a CPU, a run of this many tokens stays in the cache.
+_TOKEN_BUDGETS = {_CPU: 512, _CUDA: 16_384}
+# On a CPU the fused operator is several times slower than the two that it replaces.
+_SLOWER_FUSIONS = ["SkipLayerNormFusion"]
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def require_device(device: str) -> None:
+    if device == "cuda" and _CUDA not in onnxruntime.get_available_providers():
+        raise UserError(
+            "score.device is cuda, but this ONNX Runtime has no CUDA support. "
+            "Replace the package onnxruntime with onnxruntime-gpu."
+        )
+
+
+def open_session(graph: Path, device: str = "cpu") -> onnxruntime.InferenceSession:
+    """A single-threaded session, to be shared by one thread for each core."""
+    require_device(device)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    # Batches come in hundreds of shapes, and a memory plan would be kept for each.
+    options.enable_mem_pattern = False
+    providers = [_CUDA, _CPU] if device == "cuda" else [_CPU]
+    try:
+        session = onnxruntime.InferenceSession(
+            graph, options, providers, disabled_optimizers=_SLOWER_FUSIONS, enable_fallback=False
+        )
+    except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+        raise TextmillError(f"Cannot load {graph}: {error}") from error
+    # With no working GPU, ONNX Runtime falls back to the CPU and only logs it.
+    if session.get_providers()[0] != providers[0]:
+        raise UserError("score.device is cuda, but ONNX Runtime finds no working CUDA device.")
+    return session
+
+
+class Engine:
+    """Rows of one length run together, so there is no padding and no row affects another."""
+
+    def __init__(self, folder: Path, name: str, device: str = "cpu") -> None:
+        self.name = name
+        self.session = open_session(graph_path(folder, name), device)
+        self._inputs = [each.name for each in self.session.get_inputs()]
+        self._token_budget = _TOKEN_BUDGETS[self.session.get_providers()[0]]
+        self._threads = ThreadPoolExecutor(usable_cores(), "textmill-engine")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def all_outputs(self, batch: TokenBatch) -> list[Floats]:
+        """Every output of the graph, for rows of one length."""
+        padded = batch.padded()
+        return list(self.session.run(None, {name: padded[name] for name in self._inputs}))
+
+    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
+        """Start on a batch, and return a function that waits for its outputs."""
+        groups = list(batch.same_length_groups(self._token_budget))
+
+        def compute(rows: Ints) -> Floats:
+            return self.all_outputs(batch.take(rows))[0]
+
+        futures = [self._threads.submit(compute, rows) for rows in groups]
+
+        def wait() -> Floats:
+            outputs = []
+            for future in futures:
+                outputs.append(future.result())
+                if advance:
+                    advance(len(outputs[-1]))
+            return in_row_order(groups, outputs)
+
+        return wait
+
+    def run(self, batch: TokenBatch, advance: Advance | None = None) -> Floats:
+        return self.start(batch, advance)()

@@ -1,0 +1,63 @@
+"""Each stage's fingerprint: its inputs, the settings that change its output, and its format.
+
+Raise a stage's number when the same inputs start to give another output.
+"""
+
+from textmill.fingerprint import fingerprint
+from textmill.tasks.context import Context
+from textmill.warehouse.manifest import Manifest, TrainingSet, Version
+
+_FEATURES, _TRAIN, _EXPORT, _SCORE = 1, 1, 1, 1
+
+
+def training_inputs(context: Context, manifest: Manifest) -> str:
+    spec, base = context.spec, context.base(manifest)
+    assert spec.train
+    selections = [(each.key, each.inputs(manifest)) for each in context.selections_of("train")]
+    settings = [spec.text, spec.label, spec.max_length, spec.train.split.model_dump()]
+    return fingerprint(_FEATURES, selections, settings, base and base.revision)
+
+
+def feature_cache(tokenizer: str, max_length: int, pairs: bool) -> str:
+    return fingerprint(_FEATURES, tokenizer, max_length, pairs)
+
+
+def training_settings(context: Context, training_set: TrainingSet) -> str:
+    """All that a person chose about training. New data does not change it."""
+    spec = context.spec
+    assert spec.train
+    chosen = spec.train.model_dump(exclude={"device"}, exclude_defaults=True)
+    columns = [spec.text, spec.label, spec.max_length]
+    return fingerprint(_TRAIN, spec.task, chosen, columns, training_set.base.revision)
+
+
+def weights(context: Context, training_set: TrainingSet) -> str:
+    spec = context.spec
+    assert spec.train
+    # The queries count through the examples that they gave, not through their wording.
+    queries = {"from_", "validation", "test", "split", "device"}
+    chosen = spec.train.model_dump(exclude=queries, exclude_defaults=True)
+    data = [training_set.fingerprint, training_set.features, training_set.base.revision]
+    return fingerprint(_TRAIN, spec.task, chosen, data)
+
+
+def version(context: Context, manifest: Manifest) -> str | None:
+    """Of the model version that should be live. None while its weights are not known."""
+    spec = context.spec
+    if spec.train:
+        source: object = manifest.weights and manifest.weights.fingerprint
+    else:
+        base = context.base(manifest)
+        source = base and [base.revision, spec.task, spec.max_length, context.pairs]
+    return fingerprint(_EXPORT, source, spec.export.fidelity) if source else None
+
+
+def wanted_version(context: Context, manifest: Manifest) -> Version | None:
+    wanted = version(context, manifest)
+    return next((each for each in manifest.versions if each.fingerprint == wanted), None)
+
+
+def scoring_inputs(context: Context, manifest: Manifest) -> str:
+    spec = context.spec
+    rows = spec.score and [context.selections["score.from"].inputs(manifest), spec.score.key]
+    return fingerprint(_SCORE, rows, spec.text)

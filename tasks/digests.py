@@ -1,0 +1,42 @@
+"""File digests, remembered for as long as a file shows no sign of change."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from textmill.files import replacing
+from textmill.fingerprint import file_digest
+
+# A write within one tick of the file system's clock may leave the times as they were.
+_CLOCK_TICK_NS = 2_000_000_000
+
+
+def signature(path: Path) -> list[int]:
+    """Programs can set the modification time back, but not the change time."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns]
+
+
+class Digests:
+    def __init__(self, path: Path) -> None:
+        self._path, self._changed = path, False
+        self._known: dict[str, tuple[list[int], str]] = {}
+        with suppress(FileNotFoundError, ValueError):
+            self._known = json.loads(path.read_bytes())
+
+    def of(self, path: Path) -> str:
+        now, current = time.time_ns(), signature(path)
+        known, digest = self._known.get(str(path), (None, ""))
+        if known != current:
+            digest = file_digest(path)
+            if now - current[-1] > _CLOCK_TICK_NS:
+                self._known[str(path)], self._changed = (current, digest), True
+        return digest
+
+    def save(self) -> None:
+        if self._changed:
+            kept = {name: entry for name, entry in self._known.items() if Path(name).exists()}
+            with replacing(self._path) as draft:
+                draft.write_text(json.dumps(kept))
+            self._changed = False

@@ -1,0 +1,114 @@
+"""Builds a model folder's graphs, and measures each against the PyTorch fp32 model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from textmill.errors import TextmillError
+from textmill.models import fidelity
+from textmill.models.batch import Floats, TokenBatch
+from textmill.models.engine import Engine
+from textmill.models.folder import FP32, INT8, PORTABLE, ModelInfo, Probes, graph_path
+from textmill.models.network import Network
+from textmill.models.objectives import objective_for
+from textmill.models.packed import has_fast_path
+from textmill.models.tokenizer import Tokenizer
+from textmill.progress import log, track
+from textmill.tally import Tally
+from textmill.tasks.export import graph, rewrite
+from textmill.tasks.export.portable import export_portable
+from textmill.tasks.export.probes import long_texts, probe_texts
+from textmill.tasks.export.samples import Samples
+from textmill.tasks.export.search import search_int8
+
+_ROWS_FOR_A_FALLBACK = 32
+
+
+@dataclass(frozen=True)
+class Shipped:
+    engines: list[str]
+    """The one to use, then ever safer ones."""
+    check: Tally
+
+
+class Builder:
+    def __init__(self, network: Network, folder: Path) -> None:
+        self._network, self._folder = network, folder
+        self._info = info = ModelInfo.read(folder)
+        self.tokenizer = Tokenizer.load(folder, info.max_length, info.truncation_side)
+        self.objective = objective_for(info.task, info.labels)
+        self._probe_tokens = self.tokenizer.encode(probe_texts(info.pairs))
+        self._probes = TokenBatch.from_arrow(self._probe_tokens)
+
+    def build(self, samples: Samples, try_int8: bool) -> Shipped:
+        """Graphs that the folder already has are checked again, not replaced."""
+        if not graph_path(self._folder, FP32).exists():
+            export_portable(self._network, self._probes, self._folder)
+            self._rewrite()
+        int8 = None
+        if try_int8:
+            int8 = search_int8(self._folder, self.objective, samples, self._reference)
+        real = np.arange(len(samples.check))[
+            : _ROWS_FOR_A_FALLBACK if int8 else fidelity.LEAST_CHECK_ROWS
+        ]
+        exact = self._check_exact(samples.check.take(real))
+        engines = [INT8, *exact] if int8 else list(exact)
+        self._store_probes(engines)
+        return Shipped(engines, int8 or exact[engines[0]])
+
+    def _rewrite(self) -> None:
+        model = ir.load(graph_path(self._folder, PORTABLE))
+        if has_fast_path(self._network.model):
+            rewrite.fuse_attention(model.graph)
+        rewrite.keep_first_token(model.graph)
+        graph.save(model, graph_path(self._folder, FP32))
+
+    def _reference(self, rows: TokenBatch) -> Floats:
+        with track("fp32 reference", len(rows)) as advance:
+            return self._network.reference_outputs(rows, advance)
+
+    def _check_exact(self, real: TokenBatch) -> dict[str, Tally]:
+        """The fp32 graphs that match PyTorch. The portable one has to, with padding too."""
+        long = self.tokenizer.encode(long_texts(self._info.pairs, self._info.max_length))
+        rows = TokenBatch.concat([self._probes, TokenBatch.from_arrow(long), real])
+        reference, passed = self._reference(rows), {}
+        for name in (FP32, PORTABLE):
+            # Once the tuned graph has passed, the portable one is only its fallback.
+            count = min(len(rows), _ROWS_FOR_A_FALLBACK) if passed else len(rows)
+            with Engine(self._folder, name) as engine, track(name, count) as advance:
+                expected, outputs = (
+                    reference[:count],
+                    engine.run(rows.take(np.arange(count)), advance),
+                )
+                exact = fidelity.is_exact(self.objective, expected, outputs)
+                if name == PORTABLE:
+                    exact &= self._handles_padding(engine)
+            if exact:
+                passed[name] = fidelity.tally(self.objective, expected, outputs)
+            else:
+                log.warning(
+                    "export: %s differs from PyTorch by over %g", name, fidelity.EXACT_TOLERANCE
+                )
+        if PORTABLE not in passed:
+            raise TextmillError(
+                "The ONNX graph does not give this model's outputs. Nothing was stored."
+            )
+        return passed
+
+    def _handles_padding(self, engine: Engine) -> bool:
+        """Whether the graph treats a padded batch as the PyTorch model does."""
+        inputs = self._network.inputs(self._probes)
+        expected = self._network(**inputs).detach().numpy()
+        outputs = engine.session.run(None, {name: each.numpy() for name, each in inputs.items()})[0]
+        return fidelity.is_exact(self.objective, expected, outputs)
+
+    def _store_probes(self, engines: list[str]) -> None:
+        outputs = {}
+        for name in engines:
+            with Engine(self._folder, name) as engine:
+                outputs[name] = engine.run(self._probes).tolist()
+        ids = self._probe_tokens["ids"].to_pylist()
+        self._info.probes = Probes(texts=probe_texts(self._info.pairs), ids=ids, outputs=outputs)
+        self._info.write(self._folder)

@@ -1,0 +1,49 @@
+"""The graph that any ONNX runtime can run: standard operators, padded inputs."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnx_ir as ir
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
+from textmill.errors import TextmillError
+from textmill.models.batch import TokenBatch
+from textmill.models.folder import PORTABLE, WEIGHTS_FILE, graph_path
+from textmill.models.network import Network
+
+_OPSET = 20
+
+
+def export_portable(network: Network, example: TokenBatch, folder: Path) -> None:
+    """`example` needs rows of different lengths, so that the mask is traced."""
+    inputs = network.inputs(example)
+    dynamic = torch.export.Dim.DYNAMIC
+    usual_attention = network.model.config._attn_implementation
+    exporter_log = logging.getLogger("torch.onnx")
+    usual_level = exporter_log.level
+    exporter_log.setLevel(logging.ERROR)
+    # Written out in plain operators, attention has one shape for the graph passes to find.
+    network.model.set_attn_implementation("eager")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                network,
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["logits"],
+                dynamic_shapes=[{0: dynamic, 1: dynamic}] * len(inputs),
+                opset_version=_OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise TextmillError(f"PyTorch cannot export this architecture to ONNX: {cause}") from error
+    finally:
+        network.model.set_attn_implementation(usual_attention)
+        exporter_log.setLevel(usual_level)
+    assert program
+    # The metadata holds stack traces, with this machine's paths.
+    model = ClearMetadataAndDocStringPass()(program.model).model
+    ir.save(model, graph_path(folder, PORTABLE), external_data=WEIGHTS_FILE)

@@ -1,0 +1,106 @@
+"""Turns the training queries into one table of texts, labels and splits."""
+
+import pyarrow as pa
+
+from textmill.errors import UserError
+from textmill.fingerprint import fingerprint
+from textmill.progress import log
+from textmill.tasks.context import Context
+from textmill.tasks.features.splits import Shares, assign
+from textmill.tasks.selection import Columns, named_texts
+from textmill.warehouse.manifest import Manifest, Part
+from textmill.warehouse.queries import literal, query
+from textmill.warehouse.workspace import Workspace
+
+
+def build_examples(
+    context: Context, workspace: Workspace, manifest: Manifest
+) -> tuple[list[Part], list[Part]]:
+    """Define `_examples`, and return its staged parts and those of the newly recorded splits."""
+    _materialize(context, workspace, manifest)
+    recorded = _record_splits(context, workspace, manifest)
+    parts = workspace.write_split(query("features/examples", texts=context.text_columns))
+    workspace.define("_examples", f"from {workspace.scan(parts)}")
+    for split, rows in workspace.rows(query("features/overlap")):
+        log.warning("%d rows of train.%s have a text that is also trained on.", rows, split)
+    if unused := workspace.value("select count(*) from _labelled") - sum(
+        part.rows for part in parts
+    ):
+        log.warning(
+            "%d rows are left out: their text and their group are in different splits.", unused
+        )
+    return parts, recorded
+
+
+def _materialize(context: Context, workspace: Workspace, manifest: Manifest) -> None:
+    selects = []
+    for selection in context.selections_of("train"):
+        given = selection.key.removeprefix("train.")
+        columns = selection.bind(workspace, manifest, f"_train_{given}")
+        group, time = _split_columns(context, columns) if given == "from" else ("null", "null")
+        selects.append(
+            query(
+                "features/labelled",
+                named_texts=named_texts(columns.texts(context.spec.text)),
+                texts=context.text_columns,
+                label=columns.find(context.spec.label, "`label`"),
+                group=group,
+                time=time,
+                given="null" if given == "from" else literal(given),
+                view=f"_train_{given}",
+            )
+        )
+    workspace.connection.execute(f"create table _labelled as {' union all '.join(selects)}")
+    no_text, no_label = workspace.rows(
+        "select count(*) - count(text_hash), count(*) - count(label) from _labelled"
+    )[0]
+    if no_text or no_label:
+        log.warning(
+            "Left out of training: %d rows with no text, %d with no label.", no_text, no_label
+        )
+    workspace.connection.execute("delete from _labelled where text_hash is null or label is null")
+
+
+def _split_columns(context: Context, columns: Columns) -> tuple[str, str]:
+    assert context.spec.train
+    split = context.spec.train.split
+    group = columns.find(split.group, "train.split.group") if split.group else "null"
+    time = columns.find(split.time, "train.split.time") if split.time else "null"
+    if split.time and columns.type_of(split.time) == "VARCHAR":
+        raise UserError(
+            f"train.split.time names {split.time!r}, which is text and may sort wrongly. "
+            "Give it a type under the source's `types`, or parse it in the query."
+        )
+    return group, time
+
+
+def _record_splits(context: Context, workspace: Workspace, manifest: Manifest) -> list[Part]:
+    """Define `_splits` for every row that we split, with the earlier ones as they were."""
+    train = context.spec.train
+    assert train
+    shares = Shares(
+        0 if train.validation else train.split.validation, 0 if train.test else train.split.test
+    )
+    scheme = literal(fingerprint(shares.of_splits, train.split.group, train.split.time))
+
+    def define(parts: list[Part]) -> None:
+        rows = workspace.scan(parts) if parts else f"({query('views/splits')})"
+        workspace.define("_splits", f"from {rows} where scheme = {scheme}")
+
+    define(manifest.splits)
+    new = workspace.table(query("features/unsplit"))
+    if not len(new):
+        return []
+    counts = workspace.rows(query("features/split_counts"))
+    recorded = {(label, split): rows for label, split, rows in counts}
+    splits = assign(new, recorded, shares, by_time=bool(train.split.time))
+    assigned = pa.table(
+        [new["text_key"], new["group_key"], splits], ["text_key", "group_key", "split"]
+    )
+    workspace.connection.register("_assigned", assigned)
+    part = workspace.write(
+        f"select text_key::uuid as text_key, group_key::uuid as group_key, split, {scheme} as scheme "
+        "from _assigned"
+    )
+    define([*manifest.splits, part])
+    return [part]

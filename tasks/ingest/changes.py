@@ -1,0 +1,157 @@
+"""How a source's files differ from what is stored."""
+
+import glob
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from textmill.errors import UserError
+from textmill.fingerprint import fingerprint
+from textmill.tasks.context import Context
+from textmill.warehouse.manifest import Load, StoredSource
+
+_FORMAT_VERSION = 1
+_VIEW_OPTIONS = {"types", "decimal", "dates", "key"}
+_POLICY_OPTIONS = {"path", "mode", "max_rejects"}
+# Hidden files, Office's lock files, and markers such as Spark's _SUCCESS.
+_NOT_DATA = (".", "~$", "_SUCCESS")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    """As the source's `_file` column shows it."""
+    path: Path
+    digest: str
+
+
+@dataclass
+class Changes:
+    path: str
+    reading_settings: str
+    view_settings: str
+    new: list[File] = field(default_factory=list)
+    edited: list[tuple[File, Load]] = field(default_factory=list)
+    renamed: list[tuple[File, Load]] = field(default_factory=list)
+    removed: list[Load] = field(default_factory=list)
+    settings_changed: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(
+            self.new or self.edited or self.renamed or self.removed or self.settings_changed
+        )
+
+    def __str__(self) -> str:
+        counts = {
+            "new": len(self.new),
+            "changed": len(self.edited),
+            "renamed": len(self.renamed),
+            "removed": len({load.file for load in self.removed}),
+        }
+        files = [f"{n:,} {what} file{'s' * (n != 1)}" for what, n in counts.items() if n]
+        return ", ".join(files) or "its settings changed"
+
+
+def kept_as_written(context: Context, source: str) -> list[str]:
+    """Texts and keys, which are never read as numbers or dates."""
+    spec = context.spec
+    return [*spec.text, *spec.sources[source].key, *(spec.score.key if spec.score else ())]
+
+
+def find_changes(context: Context, name: str, stored: StoredSource | None) -> Changes:
+    options, stored = context.spec.sources[name], stored or StoredSource()
+    reading = options.model_dump(exclude=_VIEW_OPTIONS | _POLICY_OPTIONS, exclude_defaults=True)
+    view = options.model_dump(include=_VIEW_OPTIONS, exclude_defaults=True)
+    changes = Changes(
+        path=context.file.expand(options.path),
+        reading_settings=fingerprint(_FORMAT_VERSION, reading),
+        view_settings=fingerprint(view, kept_as_written(context, name), context.spec.label),
+    )
+    read_again = changes.reading_settings != stored.reading_settings
+    repointed = changes.path != stored.path
+    changes.settings_changed = (
+        read_again or repointed or changes.view_settings != stored.view_settings
+    )
+    files = _list_files(context, name, changes.path)
+    folder_is_there = _fixed_folder(context.file.folder / changes.path).is_dir()
+    if not files and (repointed or (options.mode == "mirror" and not folder_is_there)):
+        raise UserError(f"The source {name!r} has no file at {context.file.folder / changes.path}.")
+
+    gone = _match(files, stored, changes, read_again)
+    if options.mode == "mirror":
+        changes.removed = [*gone, *(load for load in stored.loads if not load.current)]
+    elif options.mode is None and repointed:
+        changes.removed = _left_behind(context, name, gone)
+    return changes
+
+
+def _match(
+    files: list[File], stored: StoredSource, changes: Changes, read_again: bool
+) -> list[Load]:
+    """Sort the files into `changes`, and return the loads whose file is gone."""
+    current = {load.file: load for load in stored.loads if load.current}
+    present = {file.name: file.digest for file in files}
+    displaced = defaultdict(list)
+    for load in current.values():
+        if present.get(load.file) != load.digest:
+            displaced[load.digest].append(load)
+    previous: dict[str, Load] = {}
+    for file in files:
+        if file.name in current and current[file.name].digest == file.digest:
+            previous[file.name] = current.pop(file.name)
+    for file in files:
+        if file.name not in previous and displaced[file.digest]:
+            previous[file.name] = current.pop(displaced[file.digest].pop().file)
+    for file in files:
+        if (load := previous.get(file.name) or current.pop(file.name, None)) is None:
+            changes.new.append(file)
+        elif read_again or load.digest != file.digest:
+            changes.edited.append((file, load))
+        elif load.file != file.name:
+            changes.renamed.append((file, load))
+    return list(current.values())
+
+
+def _left_behind(context: Context, name: str, gone: list[Load]) -> list[Load]:
+    """After `path` changes, the files that it no longer names leave, if that loses nothing."""
+    for load in gone:
+        if not (context.file.folder / load.file).exists():
+            raise UserError(
+                f"The path of the source {name!r} changed, and the warehouse has the only copy of "
+                f"{load.file}. Set `mode: append` on the source to keep its rows, or "
+                "`mode: mirror` to drop them."
+            )
+    return gone
+
+
+def _fixed_folder(pattern: Path) -> Path:
+    return next(
+        folder for folder in pattern.parents if folder.exists() or not glob.has_magic(folder.name)
+    )
+
+
+def _list_files(context: Context, source: str, pattern: str) -> list[File]:
+    root = context.file.folder
+    if (root / pattern).is_file():
+        names = [pattern]
+    else:
+        wanted = f"{glob.escape(pattern)}/**" if (root / pattern).is_dir() else pattern
+        names = [
+            name
+            for name in glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
+            if (path := root / name).is_file()
+            and not path.name.startswith(_NOT_DATA)
+            and not path.resolve().is_relative_to(context.store.root)
+        ]
+    try:
+        return [
+            File(_printable(name), root / name, context.digests.of(root / name))
+            for name in sorted(set(map(os.path.normpath, names)))
+        ]
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename} of {source!r}: {error.strerror}.") from None
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")

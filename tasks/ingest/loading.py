@@ -1,0 +1,129 @@
+"""Reads a source's new and changed files into staged parts."""
+
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from textmill.errors import UserError
+from textmill.progress import log, track
+from textmill.tasks.context import Context
+from textmill.tasks.ingest.changes import File, kept_as_written
+from textmill.tasks.ingest.columns import describe
+from textmill.tasks.ingest.readers import reader_for
+from textmill.tasks.ingest.readers.request import Request
+from textmill.tasks.ingest.spool import Spool
+from textmill.warehouse.manifest import Load, SourcePart, StoredSource
+from textmill.warehouse.workspace import Workspace
+
+_OUR_COLUMNS = ("_file", "_row", "_order")
+_REJECTS_PER_BATCH = 4096
+
+
+@dataclass
+class Loaded:
+    loads: dict[str, Load] = field(default_factory=dict)
+    """By file name."""
+    columns: dict[str, dict[str, None]] = field(default_factory=dict)
+    """Each file's columns, in order."""
+    parts: list[SourcePart] = field(default_factory=list)
+    rejects: list[SourcePart] = field(default_factory=list)
+
+
+class Loader:
+    def __init__(self, context: Context, workspace: Workspace, name: str, stored: StoredSource):
+        self._context, self._workspace, self._name = context, workspace, name
+        self._options, self._next_number = context.spec.sources[name], stored.next_load
+        spec = context.spec
+        self._vital = [*kept_as_written(context, name), spec.label]
+        spelled = [*self._options.types, *self._vital, *stored.columns]
+        self._spellings = {column.casefold(): column for column in spelled}
+        queries = [each for each in context.selections.values() if name in each.sources]
+        mentioned = {column.casefold() for each in queries for column in each.mentioned}
+        self._expected = frozenset(mentioned | set(self._spellings))
+        self._spools: dict[bool, Spool] = defaultdict(lambda: Spool(workspace))
+        self._rejects = Spool(workspace)
+        self._first_fault: dict[str, str] = {}
+
+    def load(self, files: list[File]) -> Loaded:
+        loaded = Loaded()
+        with track(f"ingest {self._name}", len(files), "files") as advance:
+            for file in sorted(files, key=lambda file: file.name):
+                loaded.loads[file.name], loaded.columns[file.name] = self._read(file)
+                advance(1)
+        self._limit_rejects(list(loaded.loads.values()))
+        for typed, spool in self._spools.items():
+            loaded.parts += [describe(self._workspace, part, typed) for part in spool.finish()]
+        loaded.rejects = [describe(self._workspace, part, True) for part in self._rejects.finish()]
+        return loaded
+
+    def _read(self, file: File) -> tuple[Load, dict[str, None]]:
+        size = file.path.stat().st_size
+        load = Load(
+            number=self._next_number,
+            file=file.name,
+            digest=file.digest,
+            size=size,
+            rows=0,
+            rejected=0,
+        )
+        self._next_number += 1
+        columns: dict[str, None] = {}
+        rejected: list[dict[str, object]] = []
+
+        def reject(line: int, reason: str, raw: str) -> None:
+            self._first_fault.setdefault(file.name, f"{file.name}, line {line}: {reason}")
+            load.rejected += 1
+            record = {"source": self._name, "file": file.name, "line": line, "reason": reason}
+            order = load.number << 32 | load.rejected
+            rejected.append({**record, "raw": raw.rstrip("\r\n"), "_order": order})
+            if len(rejected) == _REJECTS_PER_BATCH:
+                self._rejects.add(pa.RecordBatch.from_pylist(rejected))
+                rejected.clear()
+
+        request = Request(file.name, file.path, self._options, self._expected, reject)
+        reader = reader_for(request)
+        for batch in reader.read(request):
+            names = self._column_names(batch.schema.names, file)
+            columns |= dict.fromkeys(names)
+            rows = np.arange(load.rows + 1, load.rows + len(batch) + 1)
+            origin = [pa.repeat(file.name, len(batch)), rows, load.number << 32 | rows]
+            stored = pa.record_batch([*batch.columns, *origin], [*names, *_OUR_COLUMNS])
+            self._spools[reader.typed].add(stored)
+            load.rows += len(batch)
+        self._rejects.add(pa.RecordBatch.from_pylist(rejected))
+        if self._context.digests.of(file.path) != file.digest:
+            log.warning("%s changed while it was read, so the next run reads it again.", file.name)
+            load.digest = ""
+        return load, columns
+
+    def _column_names(self, written: list[str], file: File) -> list[str]:
+        """One spelling for a name across files, whatever its case or the spaces around it."""
+        names: list[str] = []
+        for index, raw in enumerate(written):
+            tidy = unicodedata.normalize("NFC", raw.replace("\0", "").strip()) or f"column{index}"
+            tidy += "_input" * (tidy.lower() in _OUR_COLUMNS)
+            name, copies = self._spellings.setdefault(tidy.casefold(), tidy), 1
+            if name in names and name.casefold() in map(str.casefold, self._vital):
+                raise UserError(f"{file.name} has two columns named {name!r}. Rename one of them.")
+            while name in names:
+                numbered = f"{tidy}_{(copies := copies + 1)}"
+                name = self._spellings.setdefault(numbered.casefold(), numbered)
+            names.append(name)
+        return names
+
+    def _limit_rejects(self, loads: list[Load]) -> None:
+        limit = self._options.max_rejects
+        # One broken file fails the stage even among many good ones.
+        for group, share in [(loads, limit), *(([load], max(limit, 0.5)) for load in loads)]:
+            rejected = sum(load.rejected for load in group)
+            records = rejected + sum(load.rows for load in group)
+            if rejected > share * records:
+                worst = max(group, key=lambda load: load.rejected)
+                raise UserError(
+                    f"{self._first_fault[worst.file]}. In all, {rejected:,} of {records:,} records "
+                    f"cannot be used, which is over `max_rejects` ({limit:.1%}) of the source "
+                    f"{self._name!r}. Nothing was stored."
+                )

@@ -1,0 +1,54 @@
+"""Collects batches of records into staged Parquet parts."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from textmill.warehouse.manifest import Part
+from textmill.warehouse.workspace import Workspace
+
+_GROUP_ROWS, _GROUP_BYTES = 65_536, 32 << 20
+_PART_BYTES = 256 << 20
+
+
+class Spool:
+    """Small files share a part. A part ends when it is large, or when the columns change."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._parts: list[Part] = []
+        self._writer: pq.ParquetWriter | None = None
+        self._waiting: list[pa.RecordBatch] = []
+        self._waiting_rows = self._waiting_bytes = self._part_bytes = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        if not len(batch):
+            return
+        if self._writer and (self._part_bytes > _PART_BYTES or batch.schema != self._writer.schema):
+            self._end_part()
+        if not self._writer:
+            path = self._workspace.new_path()
+            self._writer = pq.ParquetWriter(path, batch.schema, store_schema=False)
+            self._parts.append(Part(name=path.name, rows=0))
+        self._parts[-1].rows += len(batch)
+        self._waiting.append(batch)
+        self._waiting_rows += len(batch)
+        self._waiting_bytes += batch.nbytes
+        if self._waiting_rows >= _GROUP_ROWS or self._waiting_bytes > _GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._writer and self._waiting:
+            self._writer.write_table(pa.Table.from_batches(self._waiting))
+        self._part_bytes += self._waiting_bytes
+        self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
+
+    def _end_part(self) -> None:
+        self._flush()
+        if self._writer:
+            self._writer.close()
+        self._writer, self._part_bytes = None, 0
+
+    def finish(self) -> list[Part]:
+        self._end_part()
+        parts, self._parts = self._parts, []
+        return parts

@@ -1,0 +1,105 @@
+"""The ingest stage: bring each source's parts in line with its files, in one commit each."""
+
+from textmill.errors import UserError
+from textmill.progress import log
+from textmill.tasks.context import Context, Outcome
+from textmill.tasks.ingest.changes import Changes, find_changes, kept_as_written
+from textmill.tasks.ingest.columns import Typing, find_column
+from textmill.tasks.ingest.loading import Loaded, Loader
+from textmill.tasks.ingest.replacement import Replacement
+from textmill.warehouse.manifest import StoredSource
+from textmill.warehouse.views import source_view
+from textmill.warehouse.workspace import Workspace
+
+
+def run(context: Context, needed: set[str]) -> Outcome:
+    summaries, records = [], 0
+    for name in context.spec.sources:
+        stored = context.store.read().sources.get(name) or StoredSource()
+        try:
+            if changes := find_changes(context, name, stored):
+                source, loaded = _ingest(context, name, stored, changes)
+                records += sum(load.rows + load.rejected for load in loaded.loads.values())
+                summaries.append(f"{name}: {_summary(source)}")
+        except UserError as error:
+            if name in needed:
+                raise
+            log.warning("The source %r, which this command can do without, failed: %s", name, error)
+    return Outcome("; ".join(summaries) or "nothing stored", rows_in=records)
+
+
+def _ingest(
+    context: Context, name: str, stored: StoredSource, changes: Changes
+) -> tuple[StoredSource, Loaded]:
+    options, source = context.spec.sources[name], stored.model_copy(deep=True)
+    with Workspace.open(context.store) as workspace:
+        files = [*changes.new, *(file for file, _ in changes.edited)]
+        loaded = Loader(context, workspace, name, stored).load(files)
+        source.loads += loaded.loads.values()
+        source.next_load += len(loaded.loads)
+        source.parts += loaded.parts
+        source.rejects += loaded.rejects
+
+        replacement = Replacement(workspace, name, options, source)
+        for file, old in changes.edited:
+            replacement.replace(file, old, loaded.loads[file.name])
+        for file, old in changes.renamed:
+            replacement.rename(old, file.name)
+        for old in changes.removed:
+            replacement.remove(old)
+        replacement.apply()
+
+        names = _column_names(source, loaded)
+        _require_vital_columns(context, name, names, loaded)
+        if names:
+            source.key = [find_column(names, each, f"sources.{name}.key") for each in options.key]
+            typing = Typing(context, workspace, name, source.parts)
+            source.columns = typing.choose(names, stored.columns)
+        source.overridden = _count_overridden(workspace, source)
+        source.path, source.view_settings = changes.path, changes.view_settings
+        source.reading_settings = changes.reading_settings
+        with workspace.commit() as manifest:
+            # SQL names ignore case, so a source that was respelt must not leave a twin view.
+            others = manifest.sources.items()
+            manifest.sources = {key: each for key, each in others if key.lower() != name.lower()}
+            manifest.sources[name] = source
+    return source, loaded
+
+
+def _column_names(source: StoredSource, loaded: Loaded) -> list[str]:
+    """In the order in which they first came. One that no stored record has is dropped."""
+    read = [column for columns in loaded.columns.values() for column in columns]
+    in_parts = {column for part in source.parts for column in part.types}
+    names = list(dict.fromkeys([*source.columns, *read]))
+    return [name for name in names if name in in_parts] or list(dict.fromkeys(read)) or names
+
+
+def _require_vital_columns(context: Context, source: str, names: list[str], loaded: Loaded) -> None:
+    """A file that lacks the text or the key would otherwise give rows that are silently empty."""
+    vital = {column.casefold() for column in kept_as_written(context, source)}
+    for file, columns in loaded.columns.items():
+        missing = [name for name in names if name.casefold() in vital and name not in columns]
+        if missing and loaded.loads[file].rows:
+            raise UserError(
+                f"{file} has no column {missing[0]!r}, which other files of the source {source!r} "
+                f"have. It has {', '.join(map(repr, columns))}. Nothing was stored."
+            )
+
+
+def _count_overridden(workspace: Workspace, source: StoredSource) -> int:
+    if not source.key:
+        return 0
+    view = source_view(source, workspace.scan)
+    return sum(part.rows for part in source.parts) - int(
+        workspace.value(f"select count(*) from ({view})")
+    )
+
+
+def _summary(source: StoredSource) -> str:
+    rejected = sum(part.rows for part in source.rejects)
+    notes = [f"{source.rows:,} rows"]
+    if rejected:
+        notes.append(f"{rejected:,} in `rejects`")
+    if source.overridden:
+        notes.append(f"{source.overridden:,} overridden by key")
+    return ", ".join(notes)

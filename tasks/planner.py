@@ -1,0 +1,164 @@
+"""Which stages are out of date, and why. `plan` shows this, and the executor follows it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from textmill.errors import UserError
+from textmill.tasks import addresses
+from textmill.tasks.context import Context
+from textmill.tasks.ingest.changes import find_changes
+from textmill.warehouse.manifest import Manifest
+
+Stage = Literal["ingest", "features", "train", "export", "promote", "score"]
+Goal = Literal["run", "ingest", "train", "score"]
+
+_STAGES: dict[Goal, tuple[Stage, ...]] = {
+    "run": ("ingest", "features", "train", "export", "promote", "score"),
+    "ingest": ("ingest",),
+    "train": ("ingest", "features", "train", "export", "promote"),
+    "score": ("ingest", "export", "promote", "score"),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: Stage
+    reason: str
+
+
+def stages_of(context: Context, goal: Goal) -> list[Stage]:
+    """The stages that the goal needs and the pipeline has."""
+    spec = context.spec
+    if goal == "score" and not spec.score:
+        raise UserError(f"{context.file.path.name} has no `score:` section, so nothing to score.")
+    if goal == "train" and not spec.train:
+        raise UserError(f"{context.file.path.name} has no `train:` section, so nothing to train.")
+    if goal == "score" and spec.train and not context.store.read().weights:
+        raise UserError("There is no trained model yet. Run `textmill train` or `textmill run`.")
+    absent = {"features": not spec.train, "train": not spec.train, "score": not spec.score}
+    return [stage for stage in _STAGES[goal] if not absent.get(stage)]
+
+
+def needed_sources(context: Context, goal: Goal) -> set[str]:
+    """The sources without which the goal fails. The others must not hold it up."""
+    if goal in ("run", "ingest"):
+        return set(context.spec.sources)
+    return {name for selection in context.selections_of(goal) for name in selection.sources}
+
+
+def reason_for(stage: Stage, context: Context, goal: Goal) -> str | None:
+    """Why the stage has to run now, or None if it is up to date."""
+    manifest = context.store.read()
+    if stage == "ingest":
+        return _ingest(context, manifest, needed_sources(context, goal))[0]
+    return _REASONS[stage](context, manifest)
+
+
+def plan(context: Context, goal: Goal) -> list[Step]:
+    """What is out of date now, and what may be once the stages before it have run."""
+    manifest, stages = context.store.read(), stages_of(context, goal)
+    reason, changed = _ingest(context, manifest, needed_sources(context, goal))
+    steps = [Step("ingest", reason)] if reason else []
+    for stage in stages[1:]:
+        earlier = {step.stage for step in steps}
+        reason = _REASONS[stage](context, manifest) or _may_follow(stage, context, earlier, changed)
+        if reason:
+            steps.append(Step(stage, reason))
+    return steps
+
+
+def _may_follow(
+    stage: Stage, context: Context, earlier: set[Stage], changed: set[str]
+) -> str | None:
+    def reads_changed(section: str) -> bool:
+        return any(changed & set(each.sources) for each in context.selections_of(section))
+
+    if stage == "features" and reads_changed("train"):
+        return "its sources change"
+    if stage == "train" and "features" in earlier:
+        return "if the examples or their tokens change"
+    if stage == "export" and "train" in earlier:
+        return "if a model is trained"
+    if stage == "promote" and "export" in earlier:
+        return "if there is a new model version"
+    if stage == "score" and reads_changed("score"):
+        return "new and edited rows"
+    if stage == "score" and "promote" in earlier:
+        return "if another model version goes live"
+    return None
+
+
+def _ingest(context: Context, manifest: Manifest, needed: set[str]) -> tuple[str | None, set[str]]:
+    reasons = {}
+    for name in context.spec.sources:
+        try:
+            if changes := find_changes(context, name, manifest.sources.get(name)):
+                reasons[name] = str(changes)
+        except UserError:
+            if name in needed:
+                raise
+    return "; ".join(f"{name}: {why}" for name, why in reasons.items()) or None, set(reasons)
+
+
+def _features(context: Context, manifest: Manifest) -> str | None:
+    if not manifest.training_set:
+        return "the training data has not been prepared"
+    if manifest.training_set.inputs != addresses.training_inputs(context, manifest):
+        return "the training data, the model or their settings changed"
+    if any(selection.reads_clock for selection in context.selections_of("train")):
+        return "a training query reads the clock"
+    return None
+
+
+def _train(context: Context, manifest: Manifest) -> str | None:
+    training_set, weights, retrain = manifest.training_set, manifest.weights, context.spec.retrain
+    if not training_set or not weights:
+        return "no model has been trained"
+    if weights.fingerprint == addresses.weights(context, training_set):
+        return None
+    if weights.settings != addresses.training_settings(context, training_set):
+        return "the training settings changed"
+    if not retrain:
+        return "the training data changed"
+    if training_set.new_labels >= retrain.new_labels:
+        return f"{training_set.new_labels:,} new labels"
+    return None
+
+
+def _export(context: Context, manifest: Manifest) -> str | None:
+    version = addresses.wanted_version(context, manifest)
+    if not version:
+        return f"the model has no graph at fidelity {context.spec.export.fidelity}"
+    if version.awaits_rows not in (None, addresses.scoring_inputs(context, manifest)):
+        return "there may now be enough rows to check an int8 graph"
+    return None
+
+
+def _promote(context: Context, manifest: Manifest) -> str | None:
+    version = addresses.wanted_version(context, manifest)
+    if version and version.version != manifest.live:
+        return f"version {version.version} is not live"
+    return None
+
+
+def _score(context: Context, manifest: Manifest) -> str | None:
+    published = manifest.published
+    if not published:
+        return "there are no predictions yet"
+    if published.version != manifest.live:
+        return f"the predictions are not from the live version, {manifest.live}"
+    if published.inputs != addresses.scoring_inputs(context, manifest):
+        return "the rows to score changed"
+    if context.selections["score.from"].reads_clock:
+        return "score.from reads the clock"
+    return None
+
+
+_REASONS: dict[Stage, Callable[[Context, Manifest], str | None]] = {
+    "features": _features,
+    "train": _train,
+    "export": _export,
+    "promote": _promote,
+    "score": _score,
+}

@@ -1,0 +1,85 @@
+"""Materializes `score.from` once, with the hashes that tell which rows are new."""
+
+from dataclasses import dataclass
+
+from textmill.errors import UserError
+from textmill.tasks import addresses
+from textmill.tasks.context import Context
+from textmill.tasks.selection import Columns, named_texts
+from textmill.warehouse.manifest import Manifest
+from textmill.warehouse.queries import identifier, query
+from textmill.warehouse.workspace import Workspace
+
+_OUR_COLUMNS = {
+    *("prediction", "confidence", "probabilities", "status", "truncated"),
+    *("model_version", "engine", "scored_at", "_text_hash", "_row_hash", "_entry_hash"),
+    *("_position", "file_row_number"),
+}
+# Parquet would store these as floats, and lose digits.
+_WIDE_INTEGERS = ("HUGEINT", "UHUGEINT")
+
+
+@dataclass(frozen=True)
+class Selected:
+    """Describes the views `_selected` (the rows) and `_texts` (their texts and hashes)."""
+
+    inputs: str
+    columns: list[tuple[str, str]]
+    rows: int
+
+
+def select_rows(context: Context, workspace: Workspace, manifest: Manifest) -> Selected:
+    assert context.spec.score
+    columns = context.selections["score.from"].bind(workspace, manifest, "_score_from")
+    names = {
+        identifier(name): identifier(new) for name, new in _free_names(list(columns.types)).items()
+    }
+    values = [
+        f"{old}{'::decimal(38, 0)' * (kind in _WIDE_INTEGERS)} as {new}"
+        for (old, new), kind in zip(names.items(), columns.types.values(), strict=True)
+    ]
+    texts = [columns.find(name, "`text`") for name in context.spec.text]
+    content = [name for name in names if name not in ('"_file"', '"_row"')]
+    part = workspace.write(
+        query(
+            "score/selected",
+            values=", ".join(values),
+            texts=", ".join(columns.texts(context.spec.text)),
+            all_columns=", ".join(names),
+            content_columns=", ".join(content),
+        )
+    )
+    scan = workspace.scan([part])
+    workspace.define("_selected", f"select *, file_row_number as _position from {scan}")
+    stored_texts = named_texts([f"{names[text]}::varchar" for text in texts])
+    workspace.define(
+        "_texts", f"select _text_hash, {stored_texts} from _selected where _text_hash is not null"
+    )
+    _require_unique_keys(context, workspace, columns, names)
+    described = list(zip(names.values(), columns.types.values(), strict=True))
+    return Selected(addresses.scoring_inputs(context, manifest), described, part.rows)
+
+
+def _free_names(names: list[str]) -> dict[str, str]:
+    taken, free = _OUR_COLUMNS | {name.lower() for name in names}, {}
+    for name in names:
+        new = name
+        while name.lower() in _OUR_COLUMNS and new.lower() in taken:
+            new += "_input"
+        free[name] = new
+    return free
+
+
+def _require_unique_keys(
+    context: Context, workspace: Workspace, columns: Columns, names: dict[str, str]
+) -> None:
+    assert context.spec.score
+    if not (key := context.spec.score.key):
+        return
+    listed = ", ".join(names[columns.find(name, "score.key")] for name in key)
+    for *values, rows in workspace.rows(query("score/repeated_key", key=listed)):
+        shown = ", ".join(f"{name} = {value!r}" for name, value in zip(key, values, strict=True))
+        raise UserError(
+            f"score.key must be unique, but {rows} rows have {shown}. Nothing was published. "
+            "If later records replace earlier ones, set `key` on the source."
+        )

@@ -1,0 +1,162 @@
+"""A `from:` of the pipeline file: what it reads, and its rows as a view."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+
+from textmill.errors import UserError, did_you_mean
+from textmill.fingerprint import fingerprint
+from textmill.spec.schema import Spec
+from textmill.warehouse.database import Connection
+from textmill.warehouse.manifest import Manifest
+from textmill.warehouse.queries import identifier
+from textmill.warehouse.views import source_view
+from textmill.warehouse.workspace import Workspace
+
+_RANDOM = {"gen_random_uuid", "random", "setseed", "uuid", "uuidv4", "uuidv7"}
+_CLOCK = {
+    *("age", "ago", "current_date", "current_localtime", "current_localtimestamp"),
+    *("current_time", "current_timestamp", "get_current_time", "get_current_timestamp"),
+    *("localtime", "localtimestamp", "now", "today", "transaction_timestamp"),
+}
+_GENERATORS = {"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    key: str
+    """Where the pipeline file has it, such as `train.from`."""
+    sql: str
+    sources: tuple[str, ...]
+    mentioned: frozenset[str]
+    """The column names in the query."""
+    reads_clock: bool
+    timezone: str | None
+
+    @classmethod
+    def parse(cls, key: str, text: str, spec: Spec, connection: Connection) -> Selection:
+        sql = f"select * from {identifier(text)}" if re.fullmatch(r"[\w.-]+", text) else text
+        nodes = list(_nodes(_syntax_tree(key, sql, connection)))
+        calls = {node["function_name"].lower() for node in nodes if "function_name" in node}
+        columns = {node["column_names"][-1] for node in nodes if node.get("type") == "COLUMN_REF"}
+        if calls & _RANDOM or any(node.get("sample", {}).get("seed") == -1 for node in nodes):
+            raise UserError(
+                f"{key} picks rows at random, so it would differ on every run. "
+                f"For a stable sample, write `order by md5({spec.text[0]}) limit 1000`."
+            )
+        reads_clock = bool((calls | {name.lower() for name in columns}) & _CLOCK)
+        timezone = spec.score.timezone if spec.score else None
+        return cls(key, sql, _sources(key, nodes, spec), frozenset(columns), reads_clock, timezone)
+
+    def inputs(self, manifest: Manifest) -> str:
+        """The fingerprint of all that decides the result, but for the clock."""
+        stored = [manifest.sources.get(name) for name in self.sources]
+        contents = [
+            each and ([p.name for p in each.parts], each.columns, each.key) for each in stored
+        ]
+        return fingerprint(self.sql, self.timezone, contents)
+
+    def bind(self, workspace: Workspace, manifest: Manifest, view: str) -> Columns:
+        """Define `view` as this selection over the sources that `manifest` has."""
+        connection = workspace.connection
+        for name in self.sources:
+            workspace.define(identifier(name), source_view(manifest.sources[name], workspace.scan))
+        if self.timezone:
+            connection.execute("set timezone = ?", [self.timezone])
+        try:
+            result = connection.sql(self.sql)
+            workspace.define(view, self.sql)
+        except duckdb.Error as error:
+            known = "; ".join(
+                f"{name} has {', '.join(manifest.sources[name].columns)}" for name in self.sources
+            )
+            raise UserError(f"{self.key}: {error}\nColumns: {known or 'none'}.") from None
+        types = [str(each) for each in result.types]
+        return Columns(
+            self.key, result.columns, dict(zip(connection.table(view).columns, types, strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Columns:
+    key: str
+    as_written: list[str]
+    types: dict[str, str]
+    """By the view's names, in which a repeated name has a suffix."""
+
+    def find(self, name: str, role: str) -> str:
+        """The quoted column that the pipeline file names as `role`."""
+        found = [each for each in self.as_written if each.casefold() == name.strip().casefold()]
+        if not found:
+            real = [each for each in self.as_written if each not in ("_file", "_row")]
+            raise UserError(
+                f"{role} names the column {name!r}, but {self.key} has "
+                f"{', '.join(map(repr, real)) or 'no columns'}.{did_you_mean(name, real)} "
+                "(If the file has no header, name its columns with the source's `columns`.)"
+            )
+        if len(found) > 1:
+            raise UserError(
+                f"{self.key} has two columns named {name!r}. To overwrite one, write "
+                f"`select * replace (... as {name})`."
+            )
+        return identifier(found[0])
+
+    def type_of(self, name: str) -> str:
+        return next(kind for each, kind in self.types.items() if each.casefold() == name.casefold())
+
+    def texts(self, names: list[str]) -> list[str]:
+        """SQL for the one or two texts of a row."""
+        return [f"{self.find(name, '`text`')}::varchar" for name in names]
+
+
+def named_texts(texts: list[str]) -> str:
+    """A select list with the column names that the tokenizer expects."""
+    return ", ".join(
+        f"{sql} as {name}" for sql, name in zip(texts, ("text", "text_pair"), strict=False)
+    )
+
+
+def _syntax_tree(key: str, sql: str, connection: Connection) -> Any:
+    serialized = connection.execute("select json_serialize_sql(?, skip_null := true)", [sql])
+    tree = json.loads(serialized.fetchall()[0][0])
+    if tree["error"] and tree["error_type"] == "parser":
+        raise UserError(f"{key} is not a source's name or a valid SELECT: {tree['error_message']}")
+    if tree["error"] or len(tree["statements"]) != 1:
+        raise UserError(f"{key} must be a source's name or one SELECT.")
+    return tree
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(child)
+
+
+def _sources(key: str, nodes: list[dict[str, Any]], spec: Spec) -> tuple[str, ...]:
+    """The sources that a query reads. It may read nothing else, or changes would go unseen."""
+    declared = {name.lower(): name for name in spec.sources}
+    own = {cte["key"].lower() for node in nodes for cte in node.get("cte_map", {}).get("map", [])}
+    used = set()
+    for node in nodes:
+        if node.get("type") == "TABLE_FUNCTION":
+            function = node["function"]["function_name"]
+            if function.lower() not in _GENERATORS:
+                raise UserError(f"{key} calls {function}(). Declare the data under `sources`.")
+        elif node.get("type") == "BASE_TABLE":
+            name = node["table_name"]
+            if name.lower() in declared:
+                used.add(declared[name.lower()])
+            elif name.lower() not in own:
+                raise UserError(
+                    f"{key} reads {name!r}, which is not under `sources` "
+                    f"({', '.join(spec.sources) or 'there are none'}).{did_you_mean(name, spec.sources)}"
+                )
+    return tuple(sorted(used))

@@ -1,0 +1,48 @@
+"""What a pipeline has in the warehouse now."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from textmill.tasks.context import Context
+from textmill.warehouse.queries import literal, query
+from textmill.warehouse.reading import open_views
+
+
+@dataclass(frozen=True)
+class Status:
+    catalog: Path
+    sources: dict[str, int]
+    """Rows by source."""
+    rejects: int
+    live_version: int | None
+    model_folder: Path | None
+    engine: str | None
+    metrics: dict[str, dict[str, float]]
+    """Of the live version, by split and name."""
+    predictions: int | None
+    last_failure: str | None
+    """If the latest run of a stage failed, its message."""
+
+
+def status(context: Context) -> Status:
+    store, manifest = context.store, context.store.read()
+    live = manifest.version(manifest.live) if manifest.live else None
+    metrics: dict[str, dict[str, float]] = {}
+    with open_views(store) as views:
+        figures = "select split, metric, value from metrics where version = "
+        measured = views.sql(figures + literal(manifest.live)).fetchall()
+        failures = views.sql(query("last_failure")).fetchall()
+    for split, metric, value in measured:
+        metrics.setdefault(split, {})[metric] = value
+    published = manifest.published
+    return Status(
+        catalog=store.catalog.path,
+        sources={name: source.rows for name, source in manifest.sources.items()},
+        rejects=sum(part.rows for source in manifest.sources.values() for part in source.rejects),
+        live_version=manifest.live,
+        model_folder=store.folder / live.folder if live else None,
+        engine=live.engines[0] if live else None,
+        metrics=metrics,
+        predictions=sum(part.rows for part in published.parts) if published else None,
+        last_failure=failures[0][0] if failures else None,
+    )
