@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from prefect import get_client
@@ -35,9 +36,9 @@ def run_flow(path: Path, goal: Goal) -> list[StageRun]:
 
 
 @cache
-def _embedded_server() -> dict[str, str]:
+def _embedded_server() -> dict[Any, str]:
     """Start a server on loopback for the life of this process, and return a client's settings."""
-    from prefect.server.api.server import SubprocessASGIServer
+    from prefect.server.api.server import SubprocessASGIServer, subprocess_server_logger
 
     log.info("starting Prefect's embedded server")
     # With no password, any web page could call it.
@@ -45,13 +46,14 @@ def _embedded_server() -> dict[str, str]:
     home = get_current_settings().home
     home.mkdir(parents=True, exist_ok=True)
     server = SubprocessASGIServer()
+    subprocess_server_logger.setLevel(logging.WARNING)
     # Two servers that create the database at once both fail.
     with (
         FileLock(home / "textmill-server.lock"),
-        temporary_settings({"PREFECT_SERVER_API_AUTH_STRING": password}),
+        temporary_settings({"server.api.auth_string": password}),
     ):
         server.start(timeout=120)
-    return {"PREFECT_API_URL": server.api_url, "PREFECT_API_AUTH_STRING": password}
+    return {"api.url": server.api_url, "api.auth_string": password}
 
 
 @contextmanager

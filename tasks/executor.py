@@ -5,11 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib import import_module
 
 import duckdb
 
-from textmill.errors import TextmillError, UserError
+from textmill.errors import TextmillError
 from textmill.progress import log
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.planner import Goal, Stage, needed_sources, reason_for, stages_of
@@ -46,7 +47,7 @@ def execute(context: Context, goal: Goal, wrap: Wrap = lambda _, step: step()) -
         for stage in wanted:
             if stage in stages and (reason := reason_for(stage, context, goal)):
                 log.info("%s: %s", stage, reason)
-                done.append(wrap(stage, lambda stage=stage: _run(stage, context, goal)))  # type: ignore[misc]
+                done.append(wrap(stage, partial(_run, stage, context, goal)))
 
     with store.lock("ingest"):
         run_if_due("ingest")
@@ -84,10 +85,7 @@ def _run(stage: Stage, context: Context, goal: Goal) -> StageRun:
         # Imported only now, since some stages load torch.
         module = import_module(f"textmill.tasks.{_MODULES[stage]}")
         arguments = [needed_sources(context, goal)] if stage == "ingest" else []
-        try:
-            outcome = module.run(context, *arguments)
-        except (duckdb.DataError, duckdb.InvalidInputException) as error:
-            raise UserError(f"{stage}: a query failed on the data: {error}") from error
+        outcome = module.run(context, *arguments)
     except Exception as error:
         failed = StageRun(stage, time.monotonic() - start, Outcome(str(error)))
         # On a full disk this fails too, and the first error is the one to show.

@@ -157,6 +157,7 @@ def _sources(key: str, nodes: list[dict[str, Any]], spec: Spec) -> tuple[str, ..
             elif name.lower() not in own:
                 raise UserError(
                     f"{key} reads {name!r}, which is not under `sources` "
-                    f"({', '.join(spec.sources) or 'there are none'}).{did_you_mean(name, spec.sources)}"
+                    f"({', '.join(spec.sources) or 'there are none'})."
+                    f"{did_you_mean(name, spec.sources)}"
                 )
     return tuple(sorted(used))

@@ -73,7 +73,8 @@ class Builder:
         """The fp32 graphs that match PyTorch. The portable one has to, with padding too."""
         long = self.tokenizer.encode(long_texts(self._info.pairs, self._info.max_length))
         rows = TokenBatch.concat([self._probes, TokenBatch.from_arrow(long), real])
-        reference, passed = self._reference(rows), {}
+        reference = self._reference(rows)
+        passed: dict[str, Tally] = {}
         for name in (FP32, PORTABLE):
             # Once the tuned graph has passed, the portable one is only its fallback.
             count = min(len(rows), _ROWS_FOR_A_FALLBACK) if passed else len(rows)

@@ -16,9 +16,7 @@ RUNTIME_DOMAIN = "com.microsoft"
 def constant(graph: ir.Graph, name: str, values: Any) -> ir.Value:
     if name not in graph.initializers:
         tensor = ir.tensor(np.asarray(values), name=name)
-        graph.register_initializer(
-            ir.val(name, const_value=tensor, dtype=tensor.dtype, shape=tensor.shape)
-        )
+        graph.register_initializer(ir.val(name, const_value=tensor))
     return graph.initializers[name]
 
 

@@ -84,7 +84,7 @@ def quantize(matrices: list[Floats], seen: Activations) -> Quantized:
     }
     best = min(errors, key=lambda choice: errors[choice] * (_CENTRING_HANDICAP if choice[2] else 1))
     grid = _grid(seen.lows.min(axis=0), seen.highs.max(axis=0), *best)
-    weights = []
+    weights: list[tuple[NDArray[np.int8], Floats, Floats]] = []
     for matrix in matrices:
         smoothed = matrix * grid.step[:, None].astype(np.float32)
         scales = _weight_scales(smoothed)

@@ -99,8 +99,8 @@ def _record_splits(context: Context, workspace: Workspace, manifest: Manifest) -
     )
     workspace.connection.register("_assigned", assigned)
     part = workspace.write(
-        f"select text_key::uuid as text_key, group_key::uuid as group_key, split, {scheme} as scheme "
-        "from _assigned"
+        "select text_key::uuid as text_key, group_key::uuid as group_key, split, "
+        f"{scheme} as scheme from _assigned"
     )
     define([*manifest.splits, part])
     return [part]

@@ -105,4 +105,4 @@ def _in_time_order(sizes: np.ndarray, counts: list[float], shares: Shares) -> In
     total = sum(counts[:_UNUSED]) + sizes.sum()
     lacking = np.maximum(np.array(shares.of_splits) * total - counts[:_UNUSED], 0)
     ends = np.cumsum(lacking) / max(lacking.sum(), 1e-9) * sizes.sum()
-    return np.searchsorted(ends[:-1], np.cumsum(sizes) - sizes / 2)
+    return np.asarray(np.searchsorted(ends[:-1], np.cumsum(sizes) - sizes / 2))

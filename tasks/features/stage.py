@@ -90,5 +90,6 @@ def _choose_max_length(workspace: Workspace, pretrained: Pretrained) -> int:
 def _count_new_labels(workspace: Workspace, manifest: Manifest) -> int:
     rows = "select text_hash, label from _examples"
     if manifest.weights:
-        rows += f" except select text_hash, label from {workspace.scan(manifest.weights.training_set.examples)}"
+        trained_on = workspace.scan(manifest.weights.training_set.examples)
+        rows += f" except select text_hash, label from {trained_on}"
     return int(workspace.value(f"select count(*) from ({rows})"))

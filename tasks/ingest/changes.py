@@ -59,6 +59,15 @@ def kept_as_written(context: Context, source: str) -> list[str]:
     return [*spec.text, *spec.sources[source].key, *(spec.score.key if spec.score else ())]
 
 
+def used_in_queries(context: Context, source: str) -> set[str]:
+    """Case-folded names that queries on the source, or the split, may mean as its columns."""
+    train, selections = context.spec.train, context.selections.values()
+    names = {name for each in selections if source in each.sources for name in each.mentioned}
+    if train and train.split.time:
+        names.add(train.split.time)
+    return {name.casefold() for name in names}
+
+
 def find_changes(context: Context, name: str, stored: StoredSource | None) -> Changes:
     options, stored = context.spec.sources[name], stored or StoredSource()
     reading = options.model_dump(exclude=_VIEW_OPTIONS | _POLICY_OPTIONS, exclude_defaults=True)
@@ -71,7 +80,10 @@ def find_changes(context: Context, name: str, stored: StoredSource | None) -> Ch
     read_again = changes.reading_settings != stored.reading_settings
     repointed = changes.path != stored.path
     changes.settings_changed = (
-        read_again or repointed or changes.view_settings != stored.view_settings
+        read_again
+        or repointed
+        or changes.view_settings != stored.view_settings
+        or not used_in_queries(context, name).isdisjoint(map(str.casefold, stored.ambiguous))
     )
     files = _list_files(context, name, changes.path)
     folder_is_there = _fixed_folder(context.file.folder / changes.path).is_dir()
@@ -104,12 +116,12 @@ def _match(
         if file.name not in previous and displaced[file.digest]:
             previous[file.name] = current.pop(displaced[file.digest].pop().file)
     for file in files:
-        if (load := previous.get(file.name) or current.pop(file.name, None)) is None:
+        if (old := previous.get(file.name) or current.pop(file.name, None)) is None:
             changes.new.append(file)
-        elif read_again or load.digest != file.digest:
-            changes.edited.append((file, load))
-        elif load.file != file.name:
-            changes.renamed.append((file, load))
+        elif read_again or old.digest != file.digest:
+            changes.edited.append((file, old))
+        elif old.file != file.name:
+            changes.renamed.append((file, old))
     return list(current.values())
 
 

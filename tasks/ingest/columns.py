@@ -3,10 +3,10 @@
 from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import kept_as_written
+from textmill.tasks.ingest.changes import kept_as_written, used_in_queries
 from textmill.warehouse.manifest import Part, SourcePart
 from textmill.warehouse.queries import identifier
-from textmill.warehouse.readings import READINGS, type_of
+from textmill.warehouse.readings import READINGS, Reading, type_of
 from textmill.warehouse.workspace import Workspace
 
 _TEXT = "VARCHAR"
@@ -72,10 +72,8 @@ class Typing:
         self._as_written = {column.casefold() for column in kept_as_written(context, name)}
         self._label = spec.label.casefold()
         self._asked = {column.casefold(): kind for column, kind in self._options.types.items()}
-        queries = [each for each in context.selections.values() if name in each.sources]
-        self._used = {column.casefold() for each in queries for column in each.mentioned}
-        if spec.train and spec.train.split.time:
-            self._used.add(spec.train.split.time.casefold())
+        self._used = used_in_queries(context, name)
+        self.ambiguous: list[str] = []
 
     def choose(self, names: list[str], before: dict[str, str]) -> dict[str, str]:
         for column in self._options.types:
@@ -84,7 +82,8 @@ class Typing:
         for name, read_as in columns.items():
             old, new = type_of(before.get(name, read_as)), type_of(read_as)
             if old != new and old != _TEXT:
-                why = self._misfit(name, before[name]) if new == _TEXT else ""
+                earlier = [each for key, each in READINGS.items() if key == before[name]]
+                why = self._misfit(name, earlier)
                 log.warning("%s.%s was %s and is now %s.%s", self._name, name, old, new, why)
             elif old != new:
                 log.info("ingest: %s.%s was text and is now %s", self._name, name, new)
@@ -110,10 +109,10 @@ class Typing:
             )
         ]
         if not fitting and asked:
-            usual = next(name for name, reading in READINGS.items() if reading.kind == asked)
+            of_kind = [reading for reading in READINGS.values() if reading.kind == asked]
             raise UserError(
                 f"sources.{self._name}.types asks for {column!r} as {asked}, but not all its "
-                f"values are.{self._misfit(column, usual)}"
+                f"values are.{self._misfit(column, of_kind)}"
             )
         if not fitting or (_TEXT in stored_types and self._is_ambiguous(column, fitting)):
             return _TEXT
@@ -146,13 +145,13 @@ class Typing:
         if column.casefold() in self._used or column.casefold() in self._asked:
             raise UserError(message)
         log.warning("%s Until then it stays text.", message)
+        self.ambiguous.append(column)
         return True
 
-    def _misfit(self, column: str, read_as: str) -> str:
-        reading = READINGS.get(read_as) or next(
-            (each for each in READINGS.values() if each.type == read_as), None
-        )
-        return self._example(column, f"not ({reading.fits(identifier(column))})") if reading else ""
+    def _misfit(self, column: str, readings: list[Reading]) -> str:
+        """A value that fits none of the readings."""
+        fits = " or ".join(f"({each.fits(identifier(column))})" for each in readings)
+        return self._example(column, f"not ({fits})") if readings else ""
 
     def _example(self, column: str, condition: str) -> str:
         for part in self._parts:

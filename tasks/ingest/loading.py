@@ -10,7 +10,7 @@ import pyarrow as pa
 from textmill.errors import UserError
 from textmill.progress import log, track
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import File, kept_as_written
+from textmill.tasks.ingest.changes import File, kept_as_written, used_in_queries
 from textmill.tasks.ingest.columns import describe
 from textmill.tasks.ingest.readers import reader_for
 from textmill.tasks.ingest.readers.request import Request
@@ -40,9 +40,7 @@ class Loader:
         self._vital = [*kept_as_written(context, name), spec.label]
         spelled = [*self._options.types, *self._vital, *stored.columns]
         self._spellings = {column.casefold(): column for column in spelled}
-        queries = [each for each in context.selections.values() if name in each.sources]
-        mentioned = {column.casefold() for each in queries for column in each.mentioned}
-        self._expected = frozenset(mentioned | set(self._spellings))
+        self._expected = frozenset(used_in_queries(context, name) | set(self._spellings))
         self._spools: dict[bool, Spool] = defaultdict(lambda: Spool(workspace))
         self._rejects = Spool(workspace)
         self._first_fault: dict[str, str] = {}

@@ -55,6 +55,7 @@ def _ingest(
             source.key = [find_column(names, each, f"sources.{name}.key") for each in options.key]
             typing = Typing(context, workspace, name, source.parts)
             source.columns = typing.choose(names, stored.columns)
+            source.ambiguous = typing.ambiguous
         source.overridden = _count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings

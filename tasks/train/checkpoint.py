@@ -55,7 +55,7 @@ class Checkpoint:
             "optimizer": optimizer.state_dict(),
             "state": vars(state),
         }
-        with replacing(self._path) as draft:
-            torch.save(saved, draft)
+        with replacing(self._path) as draft, draft.open("wb") as stream:
+            torch.save(saved, stream)
         now = time.monotonic()
         self._due = now + max(self._least_interval, (now - start) / _SAVING_SHARE)

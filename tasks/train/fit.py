@@ -149,16 +149,14 @@ class Trainer:
             _require_finite(float(outputs.sum()), state.step)
             figures |= self.objective.metrics(outputs.cpu().numpy(), self.validation.targets)
         state.history.append(figures)
+        error = self.objective.error_metric
         state.epoch_loss, state.epoch_rows = 0.0, 0
-        if self._merit(figures) >= self._merit(state.history[state.best_epoch]):
+        if figures.get(error, 0) <= state.history[state.best_epoch].get(error, 0):
             state.best_epoch = epoch
             weights = self.network.state_dict().items()
             state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights}
         shown = ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
         log.info("train: %s: %s", f"epoch {epoch}" if epoch else "probe", shown or "no validation")
-
-    def _merit(self, figures: dict[str, float]) -> tuple[float, float]:
-        return figures.get(self.objective.main_metric, 0.0), -figures.get("loss", 0.0)
 
 
 def _pieces(batch: TokenBatch, token_budget: int) -> list[Ints]:

@@ -62,6 +62,7 @@ def run(context: Context) -> Outcome:
 
 def _examples(workspace: Workspace, cache: FeatureCache, labels: list[str], split: str) -> Examples:
     rows = workspace.table(
-        f"select text_hash::varchar as text_hash, label from _examples where split = {literal(split)}"
+        f"select text_hash::varchar as text_hash, label from _examples "
+        f"where split = {literal(split)}"
     )
     return Examples(cache.lookup(rows["text_hash"]), targets_of(rows["label"], labels))

@@ -20,13 +20,17 @@ _NUMBER = re.compile(r"-(\d+([.,]\d+)?(e[+-]?\d+)?|inf)")
 
 def print_rows(rows: DuckDBPyRelation, format: str) -> None:
     # Reading through a subquery gives repeated column names a suffix.
-    rows = rows.query("_result", "from (from _result)")
-    {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](rows)
+    if len({name.lower() for name in rows.columns}) < len(rows.columns):
+        renamed = rows.query("_result", "from (from _result)")
+        assert renamed is not None
+        rows = renamed
+    printers = {"table": _print_table, "csv": _print_csv, "json": _print_json}
+    printers[format](rows)
 
 
 def _stream(rows: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
-    while batch := rows.fetchmany(4096):
-        yield from batch
+    for batch in rows.to_arrow_reader(4096):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _as_text(rows: DuckDBPyRelation) -> DuckDBPyRelation:

@@ -1,44 +1,36 @@
 """Finds the model that a pipeline starts from: in a folder, or on the hub."""
 
-from fnmatch import fnmatch
+import re
+import sys
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from textmill.errors import TextmillError, UserError
 
 _SETTINGS = ("*.json", "*.txt", "*.model", "*.codes", "*.spm")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_HEAD = "*_Dense/model.safetensors"
 
 
 def model_files(folder: Path) -> list[Path]:
     """The files in a folder that decide what its model computes."""
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} is not a model folder: it has no config.json.")
-    return sorted(
-        path for pattern in (*_SETTINGS, *_WEIGHTS) for path in folder.glob(pattern)
-    ) + sorted(folder.glob("*_Dense/*.safetensors"))
+    patterns = (*_SETTINGS, *_WEIGHTS, _HEAD)
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
 def download(model_id: str, revision: str | None) -> Path:
     """A hub model's folder in the local cache. The folder's name is the commit."""
-    from huggingface_hub import constants, errors, snapshot_download
-
-    def fetch(patterns: tuple[str, ...], local_only: bool) -> Path:
-        return Path(
-            snapshot_download(
-                model_id,
-                revision=revision,
-                allow_patterns=[*patterns, "3_Dense/*"],
-                ignore_patterns=["onnx/*", "openvino/*", "coreml/*"],
-                local_files_only=local_only,
-            )
-        )
+    from huggingface_hub import errors
 
     try:
-        # Older checkpoints are fetched only where there is no safetensors file.
-        for weights in _WEIGHTS:
-            folder = fetch((*_SETTINGS, weights), constants.HF_HUB_OFFLINE)
-            if any(fnmatch(path.name, weights) for path in folder.iterdir()):
-                return folder
+        # A commit never changes, so one that is in the cache needs no network.
+        if revision and re.fullmatch("[0-9a-f]{40}", revision):
+            with suppress(errors.LocalEntryNotFoundError):
+                if folder := _snapshot(model_id, revision, local_only=True):
+                    return folder
+        folder = _snapshot(model_id, revision, local_only=False)
     except (errors.HFValidationError, errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
         status = getattr(getattr(error, "response", None), "status_code", 400)
         kind = TextmillError if status == 429 or status >= 500 else UserError
@@ -46,4 +38,25 @@ def download(model_id: str, revision: str | None) -> Path:
             f"The model {model_id!r} is not a folder, and the hub did not supply it: "
             f"{str(error).strip().splitlines()[0]}"
         ) from error
-    raise UserError(f"The model {model_id!r} has no PyTorch weights on the hub.")
+    if not folder:
+        raise UserError(f"The model {model_id!r} has no PyTorch weights on the hub.")
+    return folder
+
+
+def _snapshot(model_id: str, revision: str | None, local_only: bool) -> Path | None:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    # Older checkpoints are fetched only where there is no safetensors file.
+    for weights in _WEIGHTS:
+        with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
+            folder = snapshot_download(
+                model_id,
+                revision=revision,
+                allow_patterns=[*_SETTINGS, weights, _HEAD],
+                ignore_patterns=["onnx/*", "openvino/*", "coreml/*"],
+                local_files_only=local_only,
+            )
+        if any(Path(folder).glob(weights)):
+            return Path(folder)
+    return None

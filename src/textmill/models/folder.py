@@ -34,7 +34,7 @@ class Probes(BaseModel):
 
 
 class ModelInfo(BaseModel):
-    """All that scoring needs beside the tokenizer and a graph. It holds none of the user's texts."""
+    """All that scoring needs beside the tokenizer and a graph. None of the user's texts is."""
 
     format_version: int = FORMAT_VERSION
     task: str

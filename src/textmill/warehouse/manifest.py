@@ -50,6 +50,8 @@ class StoredSource(BaseModel):
     key: list[str] = []
     columns: dict[str, str] = {}
     """Each column's reading, or its DuckDB type where the files carry types."""
+    ambiguous: list[str] = []
+    """Columns that stay text because two readings fit them."""
     loads: list[Load] = []
     next_load: int = 0
     parts: list[SourcePart] = []

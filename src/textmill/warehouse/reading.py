@@ -44,4 +44,5 @@ def explained_errors() -> Iterator[None]:
 
 def run_query(store: Store, sql: str) -> pa.Table:
     with open_views(store) as connection, explained_errors():
-        return connection.execute(sql).to_arrow_table()
+        rows = connection.sql(sql)
+        return (connection.sql("select 1 limit 0") if rows is None else rows).to_arrow_table()

@@ -9,6 +9,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import duckdb
+
+from textmill.errors import TextmillError, UserError
 from textmill.warehouse.database import Connection, connect
 from textmill.warehouse.manifest import Manifest, Part
 from textmill.warehouse.queries import literal, query, read_parquet
@@ -36,7 +39,12 @@ class Workspace:
             ) as connection,
         ):
             connection.execute(query("macros"))
-            yield cls(store, scratch, connection)
+            try:
+                yield cls(store, scratch, connection)
+            except (duckdb.DataError, duckdb.InvalidInputException) as error:
+                raise UserError(f"A query failed on the data: {error}") from error
+            except duckdb.OperationalError as error:
+                raise TextmillError(str(error)) from error
 
     def commit(self) -> AbstractContextManager[Manifest]:
         return self.store.commit(staged=self.scratch)

@@ -21,7 +21,8 @@ _FOLDERS = {"classify": "textmill.models.objectives.classify"}
 
 
 class Objective(Protocol):
-    main_metric: str
+    error_metric: str
+    """The epoch where this metric is lowest is the one that is kept."""
 
     def decode(self, outputs: Floats) -> dict[str, pa.Array]:
         """The columns that users see."""
@@ -33,7 +34,7 @@ class Objective(Protocol):
         """For each row, whether the answer is right."""
 
     def metrics(self, outputs: Floats, targets: Ints) -> dict[str, float]:
-        """Figures by name. They include `loss` and the main metric."""
+        """Figures by name."""
 
     def breakdowns(self, outputs: Floats, targets: Ints) -> dict[str, pa.Table]:
         """Detailed figures, by the name of their view."""

@@ -17,7 +17,9 @@ def _probabilities(logits: Floats) -> Floats:
 
 
 class Outputs:
-    main_metric = "accuracy"
+    # On a validation set, accuracy is too noisy to tell epochs apart, and the loss is ruled by a
+    # few confident mistakes. The Brier score follows accuracy, with less noise.
+    error_metric = "brier"
 
     def __init__(self, labels: list[str]) -> None:
         self._labels = pa.array(labels, pa.string())
@@ -48,10 +50,12 @@ class Outputs:
         from sklearn.metrics import f1_score, roc_auc_score
 
         logs = _log_probabilities(outputs)
+        of_target = logs[np.arange(len(targets)), targets]
         figures = {
             "accuracy": self.correct(outputs, targets).mean(),
             "macro_f1": f1_score(targets, outputs.argmax(axis=1), average="macro", zero_division=0),
-            "loss": -logs[np.arange(len(targets)), targets].mean(),
+            "loss": -of_target.mean(),
+            "brier": (np.exp(2 * logs).sum(axis=1) - 2 * np.exp(of_target) + 1).mean(),
         }
         present = np.unique(targets)
         if len(present) > 1:

@@ -1,0 +1,80 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import textmill  # noqa: F401 (it turns telemetry off before the libraries load)
+
+# Prefect reads these once, at import. Tests must not touch the user's server or history.
+_PREFECT_HOME = tempfile.TemporaryDirectory(prefix="textmill-tests-")
+for _name in [name for name in os.environ if name.startswith("PREFECT_API")]:
+    del os.environ[_name]
+os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
+os.environ.pop("TEXTMILL_WAREHOUSE", None)
+
+import tiny  # noqa: E402
+from project import Project  # noqa: E402
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("TEXTMILL_DATA"):
+        pytest.skip("TEXTMILL_DATA does not name a folder of public data sets")
+    return Path(os.environ["TEXTMILL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def classifier(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("classifier"), labels=["spam", "ham", "10", "2"])
+
+
+@pytest.fixture(scope="session")
+def _scored(tmp_path_factory, classifier):
+    project = Project(tmp_path_factory.mktemp("scored"))
+    rows = [(index, text) for index, (text, _) in enumerate(tiny.labelled_rows(40))]
+    project.write_csv("inbox/1.csv", "id,text", rows)
+    project.configure(
+        model=classifier,
+        sources={"inbox": "inbox/*.csv"},
+        export={"fidelity": "exact"},
+        score={"from": "inbox", "key": "id"},
+    ).score()
+    return project
+
+
+@pytest.fixture
+def scored(_scored, tmp_path):
+    """A published classifier that has scored 40 rows, with ids 0 to 39."""
+    return _scored.copy_to(tmp_path / "scored")
+
+
+@pytest.fixture(scope="session")
+def _trained(tmp_path_factory, encoder):
+    project = Project(tmp_path_factory.mktemp("trained"))
+    rows = tiny.labelled_rows(1400)
+    project.write_csv("labelled/1.csv", "text,label", rows[:600])
+    project.write_csv("inbox/1.csv", "text,truth", rows[600:])
+    project.configure(
+        model=encoder,
+        sources={"labelled": "labelled/*.csv", "inbox": "inbox/*.csv"},
+        train={"from": "labelled", "epochs": 3},
+        score={"from": "inbox"},
+    ).run()
+    return project
+
+
+@pytest.fixture
+def trained(_trained, tmp_path):
+    """A model that was trained on 600 rows, and has scored 800 others in int8."""
+    return _trained.copy_to(tmp_path / "trained")
