@@ -82,7 +82,7 @@ class Project:
         )
 
     def command_line(self, name, *arguments, prelude=""):
-        script = f"import textmill\n{prelude}\nfrom textmill.cli.app import main\nraise SystemExit(main())"
+        script = f"import textmill.cli.app\n{prelude}\nraise SystemExit(textmill.cli.app.main())"
         return [sys.executable, "-c", script, name, str(self.file), *arguments]
 
 

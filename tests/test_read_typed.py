@@ -9,7 +9,8 @@ from textmill import UserError
 
 def test_json_lines_keep_their_values(project):
     content = (
-        '\ufeff{"text": "a", "n": 1, "mixed": 7, "tags": ["x"], "meta": {"k": 1}, "zip": "123"}\r\n\n'
+        '\ufeff{"text": "a", "n": 1, "mixed": 7, '
+        '"tags": ["x"], "meta": {"k": 1}, "zip": "123"}\r\n\n'
         '{"n": 2.5, "text": "b", "mixed": "007", "late": true, "big": 123456789012345678901234}'
     )
     assert project.ingest("data.jsonl", content) == [

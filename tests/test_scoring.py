@@ -123,7 +123,8 @@ def test_input_columns_that_clash_get_a_suffix(scored):
     )
     scored.configure(score={"from": query}).score()
     found = scored.rows(
-        "select distinct status, status_input, status_input_input, prediction_input from predictions"
+        "select distinct status, status_input, status_input_input, prediction_input "
+        "from predictions"
     )
     assert found == [("ok", 1, "open", 2 << 70)]
     assert scored.value("select count(*) from prediction_history") == 80

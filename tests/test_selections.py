@@ -43,5 +43,5 @@ def test_a_wrong_column_is_found_before_any_model_is_looked_for(project):
     pipeline = project.configure(
         sources={"data": "data.csv"}, train={"from": "data"}, score={"from": "data", "key": "id"}
     )
-    with pytest.raises(UserError, match="score.key names the column 'id'"):
+    with pytest.raises(UserError, match=r"score.key names the column 'id'"):
         pipeline.run()

@@ -80,7 +80,7 @@ def test_a_new_path_drops_only_rows_that_are_still_on_disk(project):
     project.ingest("a.csv", rows(1))
     assert project.ingest("b.csv", rows(2)) == [(2, "row 2")]
     (project.folder / "b.csv").unlink()
-    with pytest.raises(UserError, match="only copy of b.csv"):
+    with pytest.raises(UserError, match=r"only copy of b.csv"):
         project.ingest("c.csv", rows(3))
 
 
@@ -123,7 +123,7 @@ def test_a_file_without_the_text_column_is_refused(project):
     project.write("in/a.csv", rows(1))
     ingest(project)
     project.write("in/b.csv", "id,body\n2,hello\n")
-    with pytest.raises(UserError, match="b.csv has no column 'text'"):
+    with pytest.raises(UserError, match=r"b.csv has no column 'text'"):
         ingest(project)
 
 

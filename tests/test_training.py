@@ -17,7 +17,8 @@ def test_label_names_stay_right_from_training_to_sql(trained):
 
 def test_the_reported_figures_are_those_of_the_graph_that_ships(trained):
     texts = trained.rows(
-        "select text, label from labelled join splits on text_key = md5(text)::uuid where split = 'test'"
+        "select text, label from labelled join splits on text_key = md5(text)::uuid "
+        "where split = 'test'"
     )
     found = trained.pipeline.predict([text for text, _ in texts])["probabilities"].to_pylist()
     loss = -np.mean(

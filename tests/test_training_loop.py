@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from textmill import UserError
 from textmill.models.batch import TokenBatch
+from textmill.models.dropout import cheap_dropout
 from textmill.models.objectives import learning_for, objective_for
 from textmill.models.pretrained import Pretrained
 from textmill.spec.schema import Train
@@ -132,3 +133,14 @@ def test_metrics_match_scikit_learn(classes):
         confusion["count"].to_pylist()
         == metrics.confusion_matrix(targets, predicted).ravel().tolist()
     )
+
+
+def test_cheap_dropout_drops_its_share_and_keeps_the_mean():
+    model = torch.nn.Sequential(torch.nn.Identity(), torch.nn.Dropout(0.1))
+    model.register_parameter("weight", torch.nn.Parameter(torch.ones(1)))
+    torch.manual_seed(0)
+    with cheap_dropout(model):
+        outputs = model(torch.ones(100_001, 4))
+        assert model.eval()(torch.ones(9)).tolist() == [1] * 9
+    assert (outputs == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.005)
+    assert outputs.mean() == pytest.approx(1, abs=0.005)

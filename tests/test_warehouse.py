@@ -49,7 +49,8 @@ def test_a_notebook_that_holds_the_catalog_blocks_nothing(scored):
     catalog = scored.warehouse / "catalog.duckdb"
     catalog.chmod(0o644)
     script = (
-        f"import duckdb; c = duckdb.connect({str(catalog)!r}); c.execute('create table mine (a int)');"
+        f"import duckdb; c = duckdb.connect({str(catalog)!r});"
+        "c.execute('create table mine (a int)');"
         "print(flush=True); input(); print(c.sql('select count(*) from p.predictions').fetchall())"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

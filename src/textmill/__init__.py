@@ -20,6 +20,10 @@ for _name, _value in {
 }.items():
     os.environ.setdefault(_name, _value)
 
+# PyTorch's threads spin while they wait. With the usual, longer spin, a training slows twentyfold
+# as soon as another process, such as a scoring run, takes a core.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+
 
 def __getattr__(name: str) -> Any:
     if name == "Pipeline":

@@ -19,6 +19,8 @@ _SAVING_SHARE = 0.02
 @dataclass
 class TrainingState:
     step: int = 0
+    step_seconds: float = 0.0
+    """Spent on the steps themselves."""
     epoch_loss: float = 0.0
     epoch_rows: int = 0
     history: list[dict[str, float]] = field(default_factory=list)

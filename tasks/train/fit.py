@@ -1,6 +1,7 @@
 """The training loop: a probe on frozen vectors, then fine-tuning from that head."""
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import torch
 
 from textmill.errors import UserError
 from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.dropout import cheap_dropout
 from textmill.models.network import PooledNetwork, infer
 from textmill.models.objectives import Learning, Objective
 from textmill.progress import log, track
@@ -62,12 +64,12 @@ class Trainer:
         """Leave the network on the CPU, with the weights of its best epoch."""
         network, recipe = self.network.to(self.device), self.recipe
         optimizer = Optimizer(network, recipe.learning_rate)
-        with network.padding_free():
+        with network.padding_free(), cheap_dropout(network):
             if state := checkpoint.restore(network, optimizer):
                 log.info("train: resuming at step %d of %d", state.step, recipe.steps)
             else:
                 state = TrainingState()
-                self._end_epoch(state, self._start_head())
+                self._probe(state)
             with track("train", recipe.steps, "steps", done=state.step) as advance:
                 for rows in self._batches(state):
                     self._step(state, rows, optimizer)
@@ -93,6 +95,7 @@ class Trainer:
             yield order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
 
     def _step(self, state: TrainingState, rows: Ints, optimizer: Optimizer) -> None:
+        start = time.monotonic()
         torch.manual_seed(self.recipe.seed << 32 | state.step)
         if not self.network.training:
             self.network.train()
@@ -107,6 +110,7 @@ class Trainer:
         _require_finite(summed_loss + norm, state.step)
         state.epoch_loss += summed_loss
         state.epoch_rows += len(rows)
+        state.step_seconds += time.monotonic() - start
 
     def _encode(self, batch: TokenBatch) -> torch.Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
@@ -122,8 +126,8 @@ class Trainer:
                 vectors[part] = infer(self._encode, examples.features.take(rows[part]), advance)
         return vectors
 
-    def _start_head(self) -> Floats:
-        """Fit the head to the frozen encoder, and return the validation vectors."""
+    def _probe(self, state: TrainingState) -> None:
+        """Epoch 0: the best head on the frozen encoder, which fine-tuning then has to beat."""
         targets = self.train.targets
         rows = np.arange(len(targets))
         if self.recipe.steps and len(rows) > _PROBE_ROWS:
@@ -133,10 +137,26 @@ class Trainer:
             rows = np.union1d(sample, np.unique(targets, return_index=True)[1])
         vectors, held_out = self._vectors(self.train, rows), self._vectors(self.validation)
         _require_finite(float(vectors.sum()), step=0)
-        self.learning.fit_head(
-            self.network.head, (vectors, targets[rows]), (held_out, self.validation.targets)
-        )
-        return held_out
+        head, error = self.network.head, self.objective.error_metric
+        heads = self.learning.fit_heads(head.out_features, vectors, targets[rows])
+        first = best = next(heads)
+        head.load_state_dict(first)
+        if len(held_out):
+            least_error = self._measure(held_out, step=0)[error]
+            for weights in heads:
+                head.load_state_dict(weights)
+                if (measured := self._measure(held_out, step=0)[error]) >= least_error:
+                    break
+                best, least_error = weights, measured
+        head.load_state_dict(best)
+        self._end_epoch(state, held_out)
+        head.load_state_dict(first)
+
+    def _measure(self, held_out: Floats, step: int) -> dict[str, float]:
+        with torch.no_grad():
+            outputs = self.network.head(torch.as_tensor(held_out, device=self.device))
+        _require_finite(float(outputs.sum()), step)
+        return self.objective.metrics(outputs.cpu().numpy(), self.validation.targets)
 
     def _end_epoch(self, state: TrainingState, held_out: Floats) -> None:
         """Record the epoch's figures, and keep its weights if they are the best so far."""
@@ -144,10 +164,7 @@ class Trainer:
         if state.epoch_rows:
             figures["train_loss"] = state.epoch_loss / state.epoch_rows
         if len(held_out):
-            with torch.no_grad():
-                outputs = self.network.head(torch.as_tensor(held_out, device=self.device))
-            _require_finite(float(outputs.sum()), state.step)
-            figures |= self.objective.metrics(outputs.cpu().numpy(), self.validation.targets)
+            figures |= self._measure(held_out, state.step)
         state.history.append(figures)
         error = self.objective.error_metric
         state.epoch_loss, state.epoch_rows = 0.0, 0

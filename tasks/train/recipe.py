@@ -7,6 +7,8 @@ from textmill.spec.schema import Train
 
 _LEAST_STEPS = 150
 _MOST_EPOCHS = 10
+# From a fitted head, a third pass over this many rows gained nothing on validation data.
+_ROWS_FOR_TWO_EPOCHS = 7500
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Recipe:
 def choose_recipe(settings: Train, rows: int, width: int) -> Recipe:
     batch_size = settings.batch_size or (16 if rows < 2000 else 32)
     steps_per_epoch = math.ceil(rows / batch_size)
-    epochs = settings.epochs or min(_MOST_EPOCHS, max(3, math.ceil(_LEAST_STEPS / steps_per_epoch)))
+    usual = 2 if rows >= _ROWS_FOR_TWO_EPOCHS else max(3, math.ceil(_LEAST_STEPS / steps_per_epoch))
+    epochs = settings.epochs or min(_MOST_EPOCHS, usual)
     steps = 0 if settings.method == "probe" else settings.steps or epochs * steps_per_epoch
     warmup = settings.warmup
     return Recipe(

@@ -6,6 +6,7 @@ Each kind is a folder with `outputs.py`, which scoring uses and which imports no
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy import bool_
     from numpy.typing import NDArray
-    from torch import Tensor, nn
+    from torch import Tensor
 
     from textmill.models.batch import Floats, Ints
 
@@ -44,10 +45,10 @@ class Learning(Protocol):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Summed over the rows."""
 
-    def fit_head(
-        self, head: nn.Linear, train: tuple[Floats, Ints], validation: tuple[Floats, Ints]
-    ) -> None:
-        """Fit the head to frozen vectors and their targets."""
+    def fit_heads(
+        self, outputs: int, vectors: Floats, targets: Ints, /
+    ) -> Iterator[dict[str, Tensor]]:
+        """Weights of heads on frozen vectors, ever less regularized. Fine-tuning takes the first."""
 
 
 def objective_for(task: str, labels: list[str]) -> Objective:
