@@ -48,7 +48,7 @@ class Learning(Protocol):
     def fit_heads(
         self, outputs: int, vectors: Floats, targets: Ints, /
     ) -> Iterator[dict[str, Tensor]]:
-        """Weights of heads on frozen vectors, ever less regularized. Fine-tuning takes the first."""
+        """Heads on frozen vectors, ever less regularized. Fine-tuning takes the first."""
 
 
 def objective_for(task: str, labels: list[str]) -> Objective:
