@@ -3,24 +3,26 @@
 import os
 from pathlib import Path
 
-from textmill.tasks.context import Context
+from textmill.spec.load import PipelineFile
 from textmill.tasks.executor import StageRun, execute
 from textmill.tasks.planner import Goal, plan
+from textmill.tasks.trial import open_context
 
 
-def reach(context: Context, goal: Goal) -> list[StageRun]:
-    has_work = plan(context, goal)
-    context.digests.save()
-    if not has_work:
-        return []
-    # The embedded server takes longer to start than most nights take to score.
-    worth_a_server = goal in ("run", "train")
+def reach(file: PipelineFile, goal: Goal, limit: int | None) -> list[StageRun]:
+    if limit is None:
+        with open_context(file, goal) as context:
+            if not plan(context, goal):
+                return []
+    # The embedded server takes longer to start than most nights and trials take.
+    worth_a_server = goal in ("run", "train") and limit is None
     if worth_a_server or _may_have_server():
         from textmill.flows.launch import has_server, run_flow
 
         if worth_a_server or has_server():
-            return run_flow(context.file.path, goal)
-    return execute(context, goal)
+            return run_flow(file.path, goal, limit)
+    with open_context(file, goal, limit) as context:
+        return execute(context, goal)
 
 
 def _may_have_server() -> bool:

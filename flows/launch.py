@@ -23,7 +23,7 @@ def has_server() -> bool:
     return bool(get_current_settings().api.url)
 
 
-def run_flow(path: Path, goal: Goal) -> list[StageRun]:
+def run_flow(path: Path, goal: Goal, limit: int | None) -> list[StageRun]:
     with _quiet_console(), temporary_settings({} if has_server() else _embedded_server()):
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
@@ -31,7 +31,7 @@ def run_flow(path: Path, goal: Goal) -> list[StageRun]:
                     f"The Prefect server at {client.api_url.copy_with(userinfo=b'')} does not "
                     f"answer ({error}). Start it, or unset PREFECT_API_URL."
                 )
-        stages: list[StageRun] = getattr(pipelines, goal)(str(path))
+        stages: list[StageRun] = getattr(pipelines, goal)(str(path), limit)
         return stages
 
 

@@ -9,9 +9,9 @@ from prefect.cache_policies import NO_CACHE
 
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
-from textmill.tasks.context import Context
 from textmill.tasks.executor import StageRun, execute
 from textmill.tasks.planner import Goal, Stage
+from textmill.tasks.trial import open_context
 
 
 def _as_task(stage: Stage, step: Callable[[], StageRun]) -> StageRun:
@@ -41,10 +41,10 @@ def _logging_to_prefect() -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def _flow_for(goal: Goal, description: str) -> Flow[[str], list[StageRun]]:
-    def reach_goal(path: str) -> list[StageRun]:
-        with _logging_to_prefect():
-            return execute(Context(PipelineFile.read(path)), goal, _as_task)
+def _flow_for(goal: Goal, description: str) -> Flow[[str, int | None], list[StageRun]]:
+    def reach_goal(path: str, limit: int | None = None) -> list[StageRun]:
+        with _logging_to_prefect(), open_context(PipelineFile.read(path), goal, limit) as context:
+            return execute(context, goal, _as_task)
 
     reach_goal.__name__ = reach_goal.__qualname__ = goal
     return flow(name=f"textmill-{goal}", description=description, persist_result=False)(reach_goal)

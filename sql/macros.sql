@@ -15,3 +15,5 @@ create macro text_key
     (text, pair) as md5(lower(tidy(text)) || chr(9) || lower(tidy(pair)))::uuid;
 
 create macro load_of(record_order) as record_order >> 32;
+
+create macro named(name, value) as name || '=' || strlen(value) || ':' || value;

@@ -54,10 +54,12 @@ def version(context: Context, manifest: Manifest) -> str | None:
 
 def wanted_version(context: Context, manifest: Manifest) -> Version | None:
     wanted = version(context, manifest)
-    return next((each for each in manifest.versions if each.fingerprint == wanted), None)
+    kept = (each for each in manifest.versions if context.has_folder(each.folder))
+    return next((each for each in kept if each.fingerprint == wanted), None)
 
 
 def scoring_inputs(context: Context, manifest: Manifest) -> str:
     spec = context.spec
-    rows = spec.score and [context.selections["score.from"].inputs(manifest), spec.score.key]
+    selection = context.selections.get("score.from")
+    rows = spec.score and selection and [selection.inputs(manifest), spec.score.key]
     return fingerprint(_SCORE, rows, spec.text)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
-from textmill.models.base import download, model_files
+from textmill.models.base import cached, download, model_files
+from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.digests import Digests
 from textmill.tasks.selection import Selection
@@ -25,17 +26,19 @@ class Outcome:
 class Context:
     """One pipeline file and its place in the warehouse, for the length of one command."""
 
-    def __init__(self, file: PipelineFile) -> None:
+    def __init__(self, file: PipelineFile, store: Store | None = None, limit: int | None = None):
         self.file, self.spec = file, file.spec
-        self.store = Store(file.warehouse, file.spec.name)
+        self.store = store or Store(file.warehouse, file.spec.name)
+        self.limit = limit
+        """In a trial, how many rows each source gives."""
+        self._warnings: set[str] = set()
 
     @cached_property
     def digests(self) -> Digests:
-        return Digests(self.store.folder / "cache" / "digests.json")
+        return Digests(Store(self.file.warehouse, self.spec.name).folder / "cache" / "digests.json")
 
     @cached_property
-    def selections(self) -> dict[str, Selection]:
-        """By key: `train.from`, `train.validation`, `train.test` and `score.from`, where given."""
+    def _parsed(self) -> dict[str, Selection | UserError]:
         train, score = self.spec.train, self.spec.score
         texts = {
             "train.from": train and train.from_,
@@ -43,15 +46,37 @@ class Context:
             "train.test": train and train.test,
             "score.from": score and score.from_,
         }
+        parsed: dict[str, Selection | UserError] = {}
         with connect() as connection:
-            return {
-                key: Selection.parse(key, text.strip(), self.spec, connection)
-                for key, text in texts.items()
-                if isinstance(text, str)
-            }
+            for key, text in texts.items():
+                try:
+                    if isinstance(text, str):
+                        parsed[key] = Selection.parse(key, text.strip(), self.spec, connection)
+                except UserError as error:
+                    parsed[key] = error
+        return parsed
 
-    def selections_of(self, section: str) -> list[Selection]:
-        return [each for key, each in self.selections.items() if key.startswith(f"{section}.")]
+    @property
+    def selections(self) -> dict[str, Selection]:
+        """The valid queries by key, such as `train.from`. A bad one stops its own section only."""
+        return {key: each for key, each in self._parsed.items() if isinstance(each, Selection)}
+
+    def selections_of(self, *sections: str) -> list[Selection]:
+        keys = [key for key in self._parsed if key.split(".")[0] in sections]
+        for key in keys:
+            if isinstance(error := self._parsed[key], UserError):
+                raise error
+        return [self.selections[key] for key in keys]
+
+    def has_folder(self, folder: str) -> bool:
+        """A person may delete a model's folder, to have it made again."""
+        return (self.store.folder / folder).is_dir()
+
+    def warn_once(self, message: str) -> None:
+        """For what the planner finds, which looks several times in one command."""
+        if message not in self._warnings:
+            self._warnings.add(message)
+            log.warning("%s", message)
 
     @property
     def pairs(self) -> bool:
@@ -70,6 +95,10 @@ class Context:
         if named.startswith((".", "/")) or named.count("/") > 1:
             raise UserError(f"The model folder {folder} does not exist.")
         return None
+
+    def model_at_hand(self) -> Path | None:
+        """The base model's folder, if it needs no download."""
+        return self._local_model() or cached(self.file.expand(self.spec.model), self.spec.revision)
 
     @property
     def _hub_name(self) -> str:

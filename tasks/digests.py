@@ -2,14 +2,18 @@
 
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from textmill.files import replacing
 from textmill.fingerprint import file_digest
 
 # A write within one tick of the file system's clock may leave the times as they were.
 _CLOCK_TICK_NS = 2_000_000_000
+
+T = TypeVar("T")
 
 
 def signature(path: Path) -> list[int]:
@@ -21,7 +25,8 @@ def signature(path: Path) -> list[int]:
 class Digests:
     def __init__(self, path: Path) -> None:
         self._path, self._changed = path, False
-        self._known: dict[str, tuple[list[int], str]] = {}
+        self._known: dict[str, tuple[object, Any]] = {}
+        self._asked: set[str] = set()
         with suppress(FileNotFoundError, ValueError):
             self._known = json.loads(path.read_bytes())
 
@@ -29,14 +34,28 @@ class Digests:
         now, current = time.time_ns(), signature(path)
         known, digest = self._known.get(str(path), (None, ""))
         if known != current:
-            digest = file_digest(path)
+            digest = file_digest(path, size=current[0])
             if now - current[-1] > _CLOCK_TICK_NS:
                 self._known[str(path)], self._changed = (current, digest), True
-        return digest
+        return str(digest)
+
+    def of_members(self, archive: Path, key: list[str], scan: Callable[[], list[T]]) -> list[T]:
+        """What `scan` finds in an archive, which is read again only when `key` changes."""
+        digest, *selection = key
+        name = f"{archive}\0{selection}"
+        self._asked.add(name)
+        if self._known.get(name, (None,))[0] != digest:
+            self._known[name], self._changed = (digest, scan()), True
+        found: list[T] = self._known[name][1]
+        return found
 
     def save(self) -> None:
         if self._changed:
-            kept = {name: entry for name, entry in self._known.items() if Path(name).exists()}
+            kept = {
+                name: self._known[name]
+                for name in self._known
+                if name in self._asked or Path(name.split("\0")[0]).exists()
+            }
             with replacing(self._path) as draft:
                 draft.write_text(json.dumps(kept))
             self._changed = False

@@ -13,7 +13,14 @@ import duckdb
 from textmill.errors import TextmillError
 from textmill.progress import log
 from textmill.tasks.context import Context, Outcome
-from textmill.tasks.planner import Goal, Stage, needed_sources, reason_for, stages_of
+from textmill.tasks.planner import (
+    Goal,
+    Stage,
+    needed_sources,
+    reason_for,
+    selections_for,
+    stages_of,
+)
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.workspace import Workspace
 
@@ -25,6 +32,7 @@ _MODULES: dict[Stage, str] = {
     "promote": "promote",
     "score": "score.stage",
 }
+_MODEL_STAGES: tuple[Stage, ...] = ("features", "train", "export", "promote")
 _RUNS_PER_PART = 10_000
 
 
@@ -49,18 +57,32 @@ def execute(context: Context, goal: Goal, wrap: Wrap = lambda _, step: step()) -
                 log.info("%s: %s", stage, reason)
                 done.append(wrap(stage, partial(_run, stage, context, goal)))
 
+    def update_model(wait: bool) -> bool:
+        with store.lock("train", wait) as held:
+            if held:
+                run_if_due(*_MODEL_STAGES)
+        return held
+
     with store.lock("ingest"):
         run_if_due("ingest")
-    if "export" in stages:
-        _check_columns(context, goal)
-        # A training elsewhere must not delay scoring with the model that is live.
-        with store.lock("train", wait=goal == "train" or store.read().live is None) as held:
-            if held:
-                run_if_due("features", "train", "export", "promote")
-            else:
-                log.info("train: another run is training, so the live model stays for this one")
-    run_if_due("score")
     context.digests.save()
+    if goal != "ingest":
+        _check_columns(context, goal)
+    if any(reason_for(stage, context, goal) for stage in stages if stage in _MODEL_STAGES):
+        # Where a model is live, neither a training elsewhere nor a failed one costs the night.
+        can_score = "score" in stages and store.read().live is not None
+        try:
+            updated = update_model(wait=not can_score)
+        except TextmillError:
+            if can_score:
+                run_if_due("score")
+            raise
+        if not updated:
+            log.info("another run is training, so the live model scores first")
+            run_if_due("score")
+            if goal == "run":
+                update_model(wait=True)
+    run_if_due("score")
     return done
 
 
@@ -68,9 +90,7 @@ def _check_columns(context: Context, goal: Goal) -> None:
     """Find a wrong column name now, and not after a model was loaded or trained."""
     spec, manifest = context.spec, context.store.read()
     with Workspace.open(context.store) as workspace:
-        for selection in (
-            context.selections.values() if goal == "run" else context.selections_of(goal)
-        ):
+        for selection in selections_for(context, goal):
             columns = selection.bind(workspace, manifest, "_checked")
             columns.texts(spec.text)
             if selection.key != "score.from":

@@ -7,7 +7,8 @@ from typing import Literal
 from textmill.errors import UserError
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import find_changes
+from textmill.tasks.ingest.changes import find_changes, pass_over
+from textmill.tasks.selection import Selection
 from textmill.warehouse.manifest import Manifest
 
 Stage = Literal["ingest", "features", "train", "export", "promote", "score"]
@@ -25,6 +26,9 @@ _STAGES: dict[Goal, tuple[Stage, ...]] = {
 class Step:
     stage: Stage
     reason: str
+    seconds: float | None = None
+    """A rough estimate, as is `disk_bytes`."""
+    disk_bytes: int | None = None
 
 
 def stages_of(context: Context, goal: Goal) -> list[Stage]:
@@ -34,17 +38,24 @@ def stages_of(context: Context, goal: Goal) -> list[Stage]:
         raise UserError(f"{context.file.path.name} has no `score:` section, so nothing to score.")
     if goal == "train" and not spec.train:
         raise UserError(f"{context.file.path.name} has no `train:` section, so nothing to train.")
+    if goal == "score" and context.limit and context.store.read().live:
+        return ["ingest", "score"]
     if goal == "score" and spec.train and not context.store.read().weights:
         raise UserError("There is no trained model yet. Run `textmill train` or `textmill run`.")
+    if not spec.train and not spec.score and spec.sources:
+        return ["ingest"]
     absent = {"features": not spec.train, "train": not spec.train, "score": not spec.score}
     return [stage for stage in _STAGES[goal] if not absent.get(stage)]
 
 
+def selections_for(context: Context, goal: Goal) -> list[Selection]:
+    return context.selections_of(*(("train", "score") if goal == "run" else (goal,)))
+
+
 def needed_sources(context: Context, goal: Goal) -> set[str]:
     """The sources without which the goal fails. The others must not hold it up."""
-    if goal in ("run", "ingest"):
-        return set(context.spec.sources)
-    return {name for selection in context.selections_of(goal) for name in selection.sources}
+    read = {name for selection in selections_for(context, goal) for name in selection.sources}
+    return set(context.spec.sources) if goal in ("run", "ingest") else read
 
 
 def reason_for(stage: Stage, context: Context, goal: Goal) -> str | None:
@@ -93,11 +104,10 @@ def _ingest(context: Context, manifest: Manifest, needed: set[str]) -> tuple[str
     reasons = {}
     for name in context.spec.sources:
         try:
-            if changes := find_changes(context, name, manifest.sources.get(name)):
+            if changes := find_changes(context, name, manifest):
                 reasons[name] = str(changes)
-        except UserError:
-            if name in needed:
-                raise
+        except UserError as error:
+            pass_over(context, name, needed, error)
     return "; ".join(f"{name}: {why}" for name, why in reasons.items()) or None, set(reasons)
 
 
@@ -115,6 +125,8 @@ def _train(context: Context, manifest: Manifest) -> str | None:
     training_set, weights, retrain = manifest.training_set, manifest.weights, context.spec.retrain
     if not training_set or not weights:
         return "no model has been trained"
+    if not context.has_folder(weights.folder):
+        return "the trained model's folder is gone"
     if weights.fingerprint == addresses.weights(context, training_set):
         return None
     if weights.settings != addresses.training_settings(context, training_set):

@@ -20,10 +20,10 @@ from textmill.warehouse.views import source_view
 from textmill.warehouse.workspace import Workspace
 
 _RANDOM = {"gen_random_uuid", "random", "setseed", "uuid", "uuidv4", "uuidv7"}
-_CLOCK = {
-    *("age", "ago", "current_date", "current_localtime", "current_localtimestamp"),
-    *("current_time", "current_timestamp", "get_current_time", "get_current_timestamp"),
-    *("localtime", "localtimestamp", "now", "today", "transaction_timestamp"),
+_CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_CLOCK_CALLS = {
+    *("age", "ago", "current_date", "current_localtime", "current_localtimestamp", "now"),
+    *("get_current_time", "get_current_timestamp", "today", "transaction_timestamp"),
 }
 _GENERATORS = {"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
 
@@ -50,7 +50,7 @@ class Selection:
                 f"{key} picks rows at random, so it would differ on every run. "
                 f"For a stable sample, write `order by md5({spec.text[0]}) limit 1000`."
             )
-        reads_clock = bool((calls | {name.lower() for name in columns}) & _CLOCK)
+        reads_clock = bool(calls & _CLOCK_CALLS or set(map(str.lower, columns)) & _CLOCK_WORDS)
         timezone = spec.score.timezone if spec.score else None
         return cls(key, sql, _sources(key, nodes, spec), frozenset(columns), reads_clock, timezone)
 

@@ -34,7 +34,7 @@ def test_plan_says_why_and_changes_nothing(scored, textmill):
     assert "Nothing to do" in textmill("plan", scored)[1]
     scored.write("inbox/2.csv", "id,text\n99,win\n")
     files = {path: path.stat().st_mtime_ns for path in scored.warehouse.rglob("*")}
-    assert textmill("plan", scored)[1].split("\n")[:2] == [
+    assert [line.split(" (")[0] for line in textmill("plan", scored)[1].split("\n")[:2]] == [
         "ingest      inbox: 1 new file",
         "score       new and edited rows",
     ]

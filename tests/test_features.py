@@ -95,9 +95,7 @@ def test_overlap_with_a_given_split_is_counted(prepare, capsys):
     given = {"validation": "from data limit 3", "test": "from data where false"}
     _, examples = prepare("text,label", tiny.labelled_rows(20), given)
     assert Counter(split for _, _, split in examples) == {"train": 20, "validation": 3}
-    assert (
-        "3 rows of train.validation have a text that is also trained on" in capsys.readouterr().err
-    )
+    assert "3 validation rows have a text that is also trained on" in capsys.readouterr().err
 
 
 def test_unusable_rows_are_left_out_and_the_rest_stay_aligned(prepare, capsys):
@@ -112,7 +110,8 @@ def test_unusable_rows_are_left_out_and_the_rest_stay_aligned(prepare, capsys):
     ]
     _, examples = prepare("text,label", rows)
     assert sorted(row[:2] for row in examples) == [("a", "x"), ("c", "y"), ("e", "é"), ("f", "é")]
-    assert "1 rows with no text, 2 with no label" in capsys.readouterr().err
+    warnings = capsys.readouterr().err
+    assert "1 rows have no text" in warnings and "2 rows have no label" in warnings
 
 
 @pytest.mark.parametrize(

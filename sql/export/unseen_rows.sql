@@ -3,15 +3,19 @@ with candidates as not materialized (
     union all
     select $texts, null, text_hash($texts) from _to_score
 ),
-chosen as (
+first as (
     select distinct text_hash
     from candidates
     anti join (from _examples where split = 'train') using (text_hash)
     where text_hash is not null
     order by text_hash
-    limit $limit
-)
-select $texts, min(label) as label
-from candidates semi join chosen using (text_hash)
-group by text_hash, $texts
+    limit 4 * $limit
+),
+-- A text in another case or spacing is the same text to most models.
+keyed as (select *, text_key($texts) as text_key from candidates semi join first using (text_hash))
+select $texts, label
+from keyed
+anti join (select text_key($texts) as text_key from _examples where split = 'train') using (text_key)
+qualify row_number() over (partition by text_key order by label nulls last, text_hash) = 1
 order by text_hash
+limit $limit

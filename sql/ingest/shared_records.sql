@@ -1,5 +1,9 @@
--- The old records that the new content has too. One that it has twice stands for two, the latest.
-select _order
-from ($old) old
-join (select identity, count(*) as copies from ($new) group by identity) using (identity)
-qualify row_number() over (partition by identity order by _order desc) <= copies
+-- The old records that the new content has too, each with its successor there.
+with old as (
+    select *, row_number() over (partition by identity order by _order desc) as copy from ($old)
+),
+new as (
+    select *, row_number() over (partition by identity order by _order desc) as copy from ($new)
+)
+select old._order, old._rank, new._order as successor
+from old join new using (identity, copy)

@@ -3,7 +3,7 @@ with missing as (
     from (
         select _entry_hash, 1 as change from _selected
         union all
-        select _entry_hash, -1 from $history where model_version = $version
+        select _entry_hash, -1 from ($history) where model_version = $version
     )
     semi join _fresh using (_entry_hash)
     group by _entry_hash

@@ -1,7 +1,9 @@
-select
-    $values,
-    text_hash($texts) as _text_hash,
-    md5(row(text_hash($texts), $all_columns)::varchar)::uuid as _row_hash,
-    -- The same without the row's place in its file.
-    md5(row(text_hash($texts), $content_columns)::varchar)::uuid as _entry_hash
-from _score_from
+select *, md5(_entry_hash::varchar || $place)::uuid as _row_hash
+from (
+    select
+        $values,
+        text_hash($texts) as _text_hash,
+        -- The row without its place in its file.
+        md5(concat(text_hash($texts), $content))::uuid as _entry_hash
+    from _score_from
+)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 from textmill.flows.dispatch import reach
 from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context
+from textmill.tasks.estimates import with_estimates
 from textmill.tasks.executor import StageRun
 from textmill.tasks.planner import Goal, Step, plan
 from textmill.tasks.status import Status, status
+from textmill.tasks.trial import trial_store
 from textmill.warehouse.reading import run_query
 from textmill.warehouse.store import Store
 
@@ -22,45 +24,57 @@ if TYPE_CHECKING:
 class Pipeline:
     """A pipeline file. Each method reads the file again, so an edit takes effect at once."""
 
-    def __init__(self, file: PipelineFile) -> None:
-        self.path, self.name = file.path, file.spec.name
+    def __init__(self, file: PipelineFile, trial: bool = False) -> None:
+        self.path, self.name, self._is_trial = file.path, file.spec.name, trial
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Pipeline:
         """Read and check a pipeline file. A mistake in it raises `UserError`."""
         return cls(PipelineFile.read(path))
 
+    @property
+    def trial(self) -> Pipeline:
+        """The last run with a `limit`, for `sql`, `predict` and `status`."""
+        return Pipeline(PipelineFile.read(self.path), trial=True)
+
     def _context(self) -> Context:
         context = Context(PipelineFile.read(self.path))
+        if self._is_trial:
+            context.store = trial_store(context.store)
         context.store.repair_catalog()
         return context
 
-    def _reach(self, goal: Goal) -> list[StageRun]:
-        return reach(self._context(), goal)
+    def _reach(self, goal: Goal, limit: int | None) -> list[StageRun]:
+        return reach(PipelineFile.read(self.path), goal, limit)
 
     @property
     def store(self) -> Store:
         return self._context().store
 
     def plan(self) -> list[Step]:
-        """What `run` would do, and why."""
-        return plan(self._context(), "run")
+        """What `run` would do and why, with rough estimates of time and disk."""
+        context = self._context()
+        return with_estimates(context, plan(context, "run"))
 
-    def run(self) -> list[StageRun]:
-        """Do all that is out of date, and return the stages that ran."""
-        return self._reach("run")
+    def run(self, limit: int | None = None) -> list[StageRun]:
+        """Do all that is out of date, and return the stages that ran.
 
-    def ingest(self) -> list[StageRun]:
+        With `limit`, here and below, it is a trial on that many rows of each source, which leaves
+        the real tables as they are.
+        """
+        return self._reach("run", limit)
+
+    def ingest(self, limit: int | None = None) -> list[StageRun]:
         """Bring the sources' views in line with their files."""
-        return self._reach("ingest")
+        return self._reach("ingest", limit)
 
-    def train(self) -> list[StageRun]:
+    def train(self, limit: int | None = None) -> list[StageRun]:
         """Ingest, then train, export and promote a model if one is due."""
-        return self._reach("train")
+        return self._reach("train", limit)
 
-    def score(self) -> list[StageRun]:
+    def score(self, limit: int | None = None) -> list[StageRun]:
         """Ingest, then score what is new with the live model. This never trains."""
-        return self._reach("score")
+        return self._reach("score", limit)
 
     def predict(self, texts: str | Sequence[str | Sequence[str | None] | None]) -> pa.Table:
         """The live model's outputs for texts, or for pairs of texts. Nothing is stored."""

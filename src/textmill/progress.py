@@ -30,22 +30,22 @@ log.propagate = False
 
 _SECONDS_BETWEEN_LINES = 10.0
 
-Advance = Callable[[int], None]
+Advance = Callable[[float], None]
 
 
 class _Pace:
     """Work done so far, with its rate and the time left."""
 
-    def __init__(self, total: int, done: int, unit: str) -> None:
+    def __init__(self, total: int, done: float, unit: str) -> None:
         self.total, self.done, self.unit = total, done, unit
         self._done_at_start, self._start = done, time.monotonic()
 
     def __str__(self) -> str:
-        count = f"{self.done:,}/{self.total:,} {self.unit}"
+        count = f"{self.done:,.0f}/{self.total:,} {self.unit}"
         rate = (self.done - self._done_at_start) / max(time.monotonic() - self._start, 1e-9)
         if not rate:
             return count
-        left = timedelta(seconds=round((self.total - self.done) / rate))
+        left = timedelta(seconds=round(max(self.total - self.done, 0) / rate))
         return f"{count}, {rate:,.{0 if rate >= 10 else 1}f} {self.unit}/s, {left} left"
 
 
@@ -56,7 +56,7 @@ def track(title: str, total: int, unit: str = "rows", done: int = 0) -> Iterator
     next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
     on_terminal = sys.stderr.isatty()
 
-    def advance(amount: int) -> None:
+    def advance(amount: float) -> None:
         nonlocal next_line
         pace.done += amount
         if not on_terminal and time.monotonic() >= next_line:

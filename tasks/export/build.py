@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from textmill.errors import TextmillError
 from textmill.models import fidelity
 from textmill.models.batch import Floats, TokenBatch
-from textmill.models.engine import Engine
-from textmill.models.folder import FP32, INT8, PORTABLE, ModelInfo, Probes, graph_path
+from textmill.models.engine import OnnxEngine
+from textmill.models.folder import FP32, INT8, PORTABLE, TORCH, ModelInfo, Probes, graph_path
 from textmill.models.network import Network
 from textmill.models.objectives import objective_for
 from textmill.models.packed import has_fast_path
+from textmill.models.scorer import new_engine
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log, track
 from textmill.tally import Tally
 from textmill.tasks.export import graph, rewrite
-from textmill.tasks.export.portable import export_portable
+from textmill.tasks.export.portable import NoGraphError, export_portable
 from textmill.tasks.export.probes import long_texts, probe_texts
 from textmill.tasks.export.samples import Samples
 from textmill.tasks.export.search import search_int8
@@ -44,6 +44,19 @@ class Builder:
 
     def build(self, samples: Samples, try_int8: bool) -> Shipped:
         """Graphs that the folder already has are checked again, not replaced."""
+        try:
+            shipped = self._graphs(samples, try_int8)
+        except NoGraphError as error:
+            if self._info.probes:
+                raise
+            log.warning("export: %s It scores with PyTorch, which is slower.", error)
+            for path in self._folder.glob("model*.onnx*"):
+                path.unlink()
+            shipped = Shipped([TORCH], Tally(rows=len(self._probes)))
+        self._store_probes(shipped.engines)
+        return shipped
+
+    def _graphs(self, samples: Samples, try_int8: bool) -> Shipped:
         if not graph_path(self._folder, FP32).exists():
             export_portable(self._network, self._probes, self._folder)
             self._rewrite()
@@ -55,7 +68,6 @@ class Builder:
         ]
         exact = self._check_exact(samples.check.take(real))
         engines = [INT8, *exact] if int8 else list(exact)
-        self._store_probes(engines)
         return Shipped(engines, int8 or exact[engines[0]])
 
     def _rewrite(self) -> None:
@@ -78,7 +90,7 @@ class Builder:
         for name in (FP32, PORTABLE):
             # Once the tuned graph has passed, the portable one is only its fallback.
             count = min(len(rows), _ROWS_FOR_A_FALLBACK) if passed else len(rows)
-            with Engine(self._folder, name) as engine, track(name, count) as advance:
+            with OnnxEngine(self._folder, name) as engine, track(name, count) as advance:
                 expected, outputs = (
                     reference[:count],
                     engine.run(rows.take(np.arange(count)), advance),
@@ -93,12 +105,10 @@ class Builder:
                     "export: %s differs from PyTorch by over %g", name, fidelity.EXACT_TOLERANCE
                 )
         if PORTABLE not in passed:
-            raise TextmillError(
-                "The ONNX graph does not give this model's outputs. Nothing was stored."
-            )
+            raise NoGraphError("The ONNX graph does not give this model's outputs.")
         return passed
 
-    def _handles_padding(self, engine: Engine) -> bool:
+    def _handles_padding(self, engine: OnnxEngine) -> bool:
         """Whether the graph treats a padded batch as the PyTorch model does."""
         inputs = self._network.inputs(self._probes)
         expected = self._network(**inputs).detach().numpy()
@@ -108,7 +118,7 @@ class Builder:
     def _store_probes(self, engines: list[str]) -> None:
         outputs = {}
         for name in engines:
-            with Engine(self._folder, name) as engine:
+            with new_engine(self._folder, name) as engine:
                 outputs[name] = engine.run(self._probes).tolist()
         ids = self._probe_tokens["ids"].to_pylist()
         self._info.probes = Probes(texts=probe_texts(self._info.pairs), ids=ids, outputs=outputs)

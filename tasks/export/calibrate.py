@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from textmill.models.batch import Floats, Ints, TokenBatch
-from textmill.models.engine import Engine, usable_cores
+from textmill.models.engine import OnnxEngine, usable_cores
 from textmill.models.folder import FP32, graph_path
 from textmill.progress import track
 from textmill.tasks.export.graph import operand, save
@@ -47,7 +47,7 @@ def calibrate(folder: Path, rows: TokenBatch) -> dict[str, Activations]:
     tapped = graph_path(folder, _TAPPED)
     save(model, tapped)
     groups = list(rows.same_length_groups(_TOKENS_PER_RUN))
-    with Engine(folder, _TAPPED) as engine, ThreadPoolExecutor(usable_cores()) as threads:
+    with OnnxEngine(folder, _TAPPED) as engine, ThreadPoolExecutor(usable_cores()) as threads:
         tapped.unlink()
 
         def measure(group: Ints) -> list[Floats]:

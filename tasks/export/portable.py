@@ -1,7 +1,9 @@
 """The graph that any ONNX runtime can run: standard operators, padded inputs."""
 
+import io
 import logging
 import warnings
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import onnx_ir as ir
@@ -16,6 +18,10 @@ from textmill.models.network import Network
 _OPSET = 20
 
 
+class NoGraphError(TextmillError):
+    pass
+
+
 def export_portable(network: Network, example: TokenBatch, folder: Path) -> None:
     """`example` needs rows of different lengths, so that the mask is traced."""
     inputs = network.inputs(example)
@@ -27,7 +33,8 @@ def export_portable(network: Network, example: TokenBatch, folder: Path) -> None
     # Written out in plain operators, attention has one shape for the graph passes to find.
     network.model.set_attn_implementation("eager")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # A failed trace prints the whole graph so far.
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
                 network,
                 tuple(inputs.values()),
@@ -39,7 +46,7 @@ def export_portable(network: Network, example: TokenBatch, folder: Path) -> None
             )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
-        raise TextmillError(f"PyTorch cannot export this architecture to ONNX: {cause}") from error
+        raise NoGraphError(f"PyTorch cannot export this architecture to ONNX ({cause}).") from error
     finally:
         network.model.set_attn_implementation(usual_attention)
         exporter_log.setLevel(usual_level)

@@ -10,6 +10,8 @@ _TEXTS = (
     "ป่า ปา привет مرحبا 안녕",
     "  two\tspaces\n\u200b3.14 #tag 🙂 ",
 )
+# Written out, attention takes memory by the square of the length.
+_LONGEST = 1100
 
 
 def probe_texts(pairs: bool) -> list[Row]:
@@ -21,6 +23,7 @@ def probe_texts(pairs: bool) -> list[Row]:
 def long_texts(pairs: bool, max_length: int) -> list[Row]:
     """Lengths that an exported graph could get wrong: around 128, and the most that it takes."""
     texts = [
-        " ".join(_TEXTS[1].split()[i % 8] for i in range(words)) for words in (100, max_length)
+        " ".join(_TEXTS[1].split()[i % 8] for i in range(words))
+        for words in (100, min(max_length, _LONGEST))
     ]
     return [(text, _TEXTS[1]) if pairs else (text,) for text in texts]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import duckdb
 import pyarrow as pa
 
 from textmill.errors import UserError
@@ -54,6 +55,7 @@ def _rows_to_score(context: Context, workspace: Workspace, manifest: Manifest) -
         return None
     try:
         texts = selection.bind(workspace, manifest, "_score_from").texts(context.spec.text)
-    except UserError:
+        part = workspace.write(f"select {named_texts(texts)} from _score_from")
+    except (UserError, duckdb.DataError, duckdb.InvalidInputException):
         return None
-    return f"select {named_texts(texts)} from _score_from"
+    return f"from {workspace.scan([part])}"

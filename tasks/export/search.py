@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from textmill.models import fidelity
 from textmill.models.batch import Floats, TokenBatch
-from textmill.models.engine import Engine
+from textmill.models.engine import OnnxEngine
 from textmill.models.folder import FP32, INT8, graph_path
 from textmill.models.objectives import Objective
 from textmill.progress import log, track
@@ -51,7 +51,7 @@ def search_int8(
         quantize.apply(model.graph, {name: quantized[name] for name in worst_first[count:]})
         graph.save(model, path)
         candidate = f"int8 for {len(worst_first) - count} of {len(worst_first)} inputs"
-        with Engine(folder, INT8) as engine:
+        with OnnxEngine(folder, INT8) as engine:
             searched = fidelity.tally(objective, search_reference, engine.run(samples.search))
             if searched.mean_difference > _SEARCH_DIFFERENCE and count != counts[-1]:
                 log.info("export: %s is too coarse: %s", candidate, searched)

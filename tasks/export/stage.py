@@ -8,8 +8,8 @@ from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
 from textmill.models.batch import TokenBatch
 from textmill.models.fidelity import LEAST_CHECK_ROWS
-from textmill.models.folder import INT8
-from textmill.models.scorer import Scorer
+from textmill.models.folder import INT8, TORCH, ModelInfo
+from textmill.models.scorer import Scorer, same_tokens
 from textmill.models.tokenizer import text_rows
 from textmill.tasks import addresses
 from textmill.tasks.context import Context, Outcome
@@ -47,6 +47,7 @@ def run(context: Context) -> Outcome:
                 version.check,
                 version.reports,
             )
+            too_few = too_few and TORCH not in version.engines
             stored.awaits_rows = addresses.scoring_inputs(context, manifest) if too_few else None
             if weights and latest.weights:
                 latest.weights.folder = version.folder
@@ -87,6 +88,8 @@ def _export(
         pretrained.save(network, folder, spec.task, labels, length or pretrained.usual_length)
 
     builder = Builder(network, folder)
+    if (waiting or weights) and (earlier := ModelInfo.read(source).probes):
+        same_tokens(builder.tokenizer, earlier, source)
     unseen, trained_on = (
         TokenBatch.from_arrow(builder.tokenizer.encode(text_rows(table)))
         for table in (rows.unseen, rows.trained_on)

@@ -21,8 +21,6 @@ def build_examples(
     recorded = _record_splits(context, workspace, manifest)
     parts = workspace.write_split(query("features/examples", texts=context.text_columns))
     workspace.define("_examples", f"from {workspace.scan(parts)}")
-    for split, rows in workspace.rows(query("features/overlap")):
-        log.warning("%d rows of train.%s have a text that is also trained on.", rows, split)
     if unused := workspace.value("select count(*) from _labelled") - sum(
         part.rows for part in parts
     ):
@@ -51,14 +49,7 @@ def _materialize(context: Context, workspace: Workspace, manifest: Manifest) -> 
             )
         )
     workspace.connection.execute(f"create table _labelled as {' union all '.join(selects)}")
-    no_text, no_label = workspace.rows(
-        "select count(*) - count(text_hash), count(*) - count(label) from _labelled"
-    )[0]
-    if no_text or no_label:
-        log.warning(
-            "Left out of training: %d rows with no text, %d with no label.", no_text, no_label
-        )
-    workspace.connection.execute("delete from _labelled where text_hash is null or label is null")
+    workspace.connection.execute(query("features/leave_out"))
 
 
 def _split_columns(context: Context, columns: Columns) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """Assigns rows to the train, validation and test splits, once and for good."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from textmill.models.batch import Ints
 
 SPLITS = ("train", "validation", "test", "unused")
 _TRAIN, _UNUSED, _FREE = 0, 3, -1
+_ROUNDING = 0.4
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,25 @@ def assign(
     sizes = new["size"].to_numpy()
     for (label, split), rows in recorded.items():
         counts["" if by_time else label][SPLITS.index(split)] += rows
-    for row in np.flatnonzero(splits != _FREE):
+    for row in np.flatnonzero(splits != _FREE).tolist():
         counts[labels[row]][splits[row]] += sizes[row]
 
     free = np.flatnonzero(splits == _FREE)
     # A unit is dealt when its last row comes up, which by time is its latest.
     units, from_end = np.unique(unit_of_row[free][::-1], return_index=True)
-    order = np.argsort(-from_end)
-    units, last_rows = units[order], free[::-1][from_end[order]]
+    units = units[np.argsort(-from_end)]
     unit_sizes = np.bincount(unit_of_row, weights=sizes)[units]
     split_of_unit = np.zeros(len(new), np.int64)
     if by_time:
         split_of_unit[units] = _in_time_order(unit_sizes, counts[""], shares)
     else:
+        contents: dict[int, Counter[str]] = defaultdict(Counter)
+        for row, unit in zip(free.tolist(), unit_of_row[free].tolist(), strict=True):
+            contents[unit][labels[row]] += int(sizes[row])
+        overall = [sum(each[split] for each in counts.values()) for split in range(len(SPLITS))]
         split_of_unit[units] = [
-            _furthest_behind(counts[labels[row]], size, shares.of_splits)
-            for row, size in zip(last_rows.tolist(), unit_sizes.tolist(), strict=True)
+            _furthest_behind(contents[unit], counts, overall, shares.of_splits)
+            for unit in units.tolist()
         ]
     splits[free] = split_of_unit[unit_of_row[free]]
     return pa.array(SPLITS).take(splits)
@@ -89,15 +93,26 @@ def _inherited(new: pa.Table, unit_of_row: Ints) -> Ints:
     return splits
 
 
-def _furthest_behind(counts: list[float], size: float, shares: list[float]) -> int:
-    """Deal a unit to the split that lacks most. A class's first unit always trains."""
-    total = sum(counts[:_UNUSED]) + size
-    lacking = [
-        share * total - count if share else -total
-        for share, count in zip(shares, counts, strict=False)
-    ]
-    split = lacking.index(max(lacking)) if counts[_TRAIN] else _TRAIN
-    counts[split] += size
+def _furthest_behind(
+    unit: Counter[str], counts: dict[str, list[float]], overall: list[float], shares: list[float]
+) -> int:
+    """Deal a unit to the split that lacks most of its classes. A class's first unit trains."""
+
+    def lack(dealt: list[float], size: int, split: int) -> float:
+        return shares[split] * (sum(dealt[:_UNUSED]) + size) - dealt[split]
+
+    def need(split: int) -> float:
+        of_classes = sum(size * lack(counts[label], size, split) for label, size in unit.items())
+        # The whole decides how classes round, or many small ones would all round one way.
+        of_all = max(-_ROUNDING, min(_ROUNDING, lack(overall, unit.total(), split)))
+        return of_classes / unit.total() + of_all
+
+    split = _TRAIN
+    if all(counts[label][_TRAIN] for label in unit):
+        split = max((each for each in range(_UNUSED) if shares[each]), key=need)
+    for label, size in unit.items():
+        counts[label][split] += size
+    overall[split] += unit.total()
     return split
 
 

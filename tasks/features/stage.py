@@ -4,11 +4,12 @@ import pyarrow as pa
 
 from textmill.fingerprint import fingerprint
 from textmill.models.pretrained import Pretrained
-from textmill.models.tokenizer import Tokenizer, text_rows
-from textmill.progress import track
+from textmill.models.tokenizer import Tokenizer
+from textmill.progress import log, track
 from textmill.tasks import addresses
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.features.cache import FeatureCache
+from textmill.tasks.features.check import check_data, sample_texts
 from textmill.tasks.features.examples import build_examples
 from textmill.tasks.features.labels import find_classes
 from textmill.warehouse.manifest import Manifest, TrainingSet
@@ -17,7 +18,7 @@ from textmill.warehouse.workspace import Workspace
 
 _CHUNK_ROWS = 8192
 _USUAL_MAX_LENGTH = 512
-_LENGTH_SAMPLE_ROWS, _SHARE_THAT_MAY_BE_CUT = 2000, 0.01
+_SHARE_THAT_MAY_BE_CUT = 0.01
 
 
 def run(context: Context) -> Outcome:
@@ -33,13 +34,17 @@ def run(context: Context) -> Outcome:
         features = addresses.feature_cache(
             pretrained.tokenizer_fingerprint, max_length, context.pairs
         )
-        _, tokenized = fill_cache(context, workspace, features, pretrained.tokenizer(max_length))
+        tokenizer = pretrained.tokenizer(max_length)
+        _, tokenized = fill_cache(context, workspace, features, tokenizer)
+        check = check_data(workspace, tokenizer, pretrained.transformers_tokenizer.unk_token_id)
 
         counts = dict(workspace.rows("select split, count(*) from _examples group by split"))
+        _warn_of_empty_splits(context, counts)
         training_set = TrainingSet(
             inputs=addresses.training_inputs(context, manifest),
             fingerprint=fingerprint(workspace.rows(query("features/fingerprint"))),
             examples=examples,
+            check=[check],
             new_labels=_count_new_labels(workspace, manifest),
             labels=labels,
             base=base,
@@ -49,11 +54,26 @@ def run(context: Context) -> Outcome:
         with workspace.commit() as latest:
             latest.training_set = training_set
             latest.splits += new_splits
+            if latest.weights and latest.weights.fingerprint == addresses.weights(
+                context, training_set
+            ):
+                # A reworded query that gives the same rows is no change of settings.
+                latest.weights.settings = addresses.training_settings(context, training_set)
     sizes = ", ".join(
         f"{counts.get(split, 0):,} {split}" for split in ("train", "validation", "test")
     )
     summary = f"{sizes} rows in {len(labels)} classes; {tokenized:,} texts tokenized"
     return Outcome(summary, rows_in=sum(counts.values()), rows_computed=tokenized)
+
+
+def _warn_of_empty_splits(context: Context, counts: dict[str, int]) -> None:
+    train = context.spec.train
+    assert train
+    costs = {"validation": "the last epoch is kept, unjudged", "test": "there are no test figures"}
+    for split, cost in costs.items():
+        if split not in counts and (getattr(train, split) or getattr(train.split, split)):
+            cause = f"train.{split} gives none" if getattr(train, split) else "too few differ"
+            log.warning("There are no %s rows (%s), so %s.", split, cause, cost)
 
 
 def fill_cache(
@@ -73,11 +93,7 @@ def fill_cache(
 
 def _choose_max_length(workspace: Workspace, pretrained: Pretrained) -> int:
     """The model's usual length, doubled while it cuts many texts. Short rows cost no padding."""
-    sample = text_rows(
-        workspace.table(
-            f"from _examples where split = 'train' order by text_hash limit {_LENGTH_SAMPLE_ROWS}"
-        )
-    )
+    sample = sample_texts(workspace)
     length, limit = min(pretrained.usual_length, _USUAL_MAX_LENGTH), pretrained.length_limit
     while length < limit:
         cut = pretrained.tokenizer(length).encode(sample)["truncated"].true_count

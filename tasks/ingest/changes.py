@@ -1,7 +1,6 @@
 """How a source's files differ from what is stored."""
 
 import glob
-import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,31 +8,27 @@ from pathlib import Path
 from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context
-from textmill.warehouse.manifest import Load, StoredSource
+from textmill.tasks.ingest.files import File, list_files, still_exists
+from textmill.tasks.ingest.hub import is_url
+from textmill.warehouse.manifest import Load, Manifest, StoredSource
 
 _FORMAT_VERSION = 1
 _VIEW_OPTIONS = {"types", "decimal", "dates", "key"}
 _POLICY_OPTIONS = {"path", "mode", "max_rejects"}
-# Hidden files, Office's lock files, and markers such as Spark's _SUCCESS.
-_NOT_DATA = (".", "~$", "_SUCCESS")
-
-
-@dataclass(frozen=True)
-class File:
-    name: str
-    """As the source's `_file` column shows it."""
-    path: Path
-    digest: str
 
 
 @dataclass
 class Changes:
+    stored_name: str
+    stored: StoredSource
     path: str
     reading_settings: str
     view_settings: str
     new: list[File] = field(default_factory=list)
     edited: list[tuple[File, Load]] = field(default_factory=list)
     renamed: list[tuple[File, Load]] = field(default_factory=list)
+    gone: list[Load] = field(default_factory=list)
+    """Whose files are no longer there. Those in `removed` lose their rows."""
     removed: list[Load] = field(default_factory=list)
     settings_changed: bool = False
 
@@ -56,7 +51,9 @@ class Changes:
 def kept_as_written(context: Context, source: str) -> list[str]:
     """Texts and keys, which are never read as numbers or dates."""
     spec = context.spec
-    return [*spec.text, *spec.sources[source].key, *(spec.score.key if spec.score else ())]
+    scored = context.selections.get("score.from")
+    score_key = spec.score.key if spec.score and scored and source in scored.sources else []
+    return [*spec.text, *spec.sources[source].key, *score_key]
 
 
 def used_in_queries(context: Context, source: str) -> set[str]:
@@ -68,11 +65,33 @@ def used_in_queries(context: Context, source: str) -> set[str]:
     return {name.casefold() for name in names}
 
 
-def find_changes(context: Context, name: str, stored: StoredSource | None) -> Changes:
-    options, stored = context.spec.sources[name], stored or StoredSource()
+def pass_over(context: Context, source: str, needed: set[str], error: UserError) -> None:
+    """Go on after a source failed, if the command can do without it."""
+    if source in needed:
+        raise error
+    context.warn_once(f"The source {source!r}, which this command does not need, failed: {error}")
+
+
+def _stored_name(context: Context, name: str, manifest: Manifest) -> str:
+    """A source that was renamed in the pipeline file is known by its path, and keeps its rows."""
+    if name not in manifest.sources:
+        path = context.file.expand(context.spec.sources[name].path)
+        for old, stored in manifest.sources.items():
+            if old not in context.spec.sources and (
+                stored.path == path or old.lower() == name.lower()
+            ):
+                return old
+    return name
+
+
+def find_changes(context: Context, name: str, manifest: Manifest) -> Changes:
+    options, stored_name = context.spec.sources[name], _stored_name(context, name, manifest)
+    stored = manifest.sources.get(stored_name) or StoredSource()
     reading = options.model_dump(exclude=_VIEW_OPTIONS | _POLICY_OPTIONS, exclude_defaults=True)
     view = options.model_dump(include=_VIEW_OPTIONS, exclude_defaults=True)
     changes = Changes(
+        stored_name=stored_name,
+        stored=stored,
         path=context.file.expand(options.path),
         reading_settings=fingerprint(_FORMAT_VERSION, reading),
         view_settings=fingerprint(view, kept_as_written(context, name), context.spec.label),
@@ -82,15 +101,19 @@ def find_changes(context: Context, name: str, stored: StoredSource | None) -> Ch
     changes.settings_changed = (
         read_again
         or repointed
+        or stored_name != name
         or changes.view_settings != stored.view_settings
         or not used_in_queries(context, name).isdisjoint(map(str.casefold, stored.ambiguous))
     )
-    files = _list_files(context, name, changes.path)
-    folder_is_there = _fixed_folder(context.file.folder / changes.path).is_dir()
+    files = list_files(context, name, changes.path)
+    place = changes.path if is_url(changes.path) else context.file.folder / changes.path
+    folder_is_there = isinstance(place, Path) and _fixed_folder(place).is_dir()
     if not files and (repointed or (options.mode == "mirror" and not folder_is_there)):
-        raise UserError(f"The source {name!r} has no file at {context.file.folder / changes.path}.")
+        raise UserError(f"The source {name!r} has no file at {place}.")
+    if not files and not folder_is_there:
+        context.warn_once(f"Nothing is at {place}, so the source {name!r} stays as it was.")
 
-    gone = _match(files, stored, changes, read_again)
+    gone = changes.gone = _match(files, stored, changes, read_again)
     if options.mode == "mirror":
         changes.removed = [*gone, *(load for load in stored.loads if not load.current)]
     elif options.mode is None and repointed:
@@ -118,7 +141,7 @@ def _match(
     for file in files:
         if (old := previous.get(file.name) or current.pop(file.name, None)) is None:
             changes.new.append(file)
-        elif read_again or old.digest != file.digest:
+        elif read_again or old.digest != file.digest or not old.settled:
             changes.edited.append((file, old))
         elif old.file != file.name:
             changes.renamed.append((file, old))
@@ -128,7 +151,7 @@ def _match(
 def _left_behind(context: Context, name: str, gone: list[Load]) -> list[Load]:
     """After `path` changes, the files that it no longer names leave, if that loses nothing."""
     for load in gone:
-        if not (context.file.folder / load.file).exists():
+        if not still_exists(context, load.file):
             raise UserError(
                 f"The path of the source {name!r} changed, and the warehouse has the only copy of "
                 f"{load.file}. Set `mode: append` on the source to keep its rows, or "
@@ -141,29 +164,3 @@ def _fixed_folder(pattern: Path) -> Path:
     return next(
         folder for folder in pattern.parents if folder.exists() or not glob.has_magic(folder.name)
     )
-
-
-def _list_files(context: Context, source: str, pattern: str) -> list[File]:
-    root = context.file.folder
-    if (root / pattern).is_file():
-        names = [pattern]
-    else:
-        wanted = f"{glob.escape(pattern)}/**" if (root / pattern).is_dir() else pattern
-        names = [
-            name
-            for name in glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
-            if (path := root / name).is_file()
-            and not path.name.startswith(_NOT_DATA)
-            and not path.resolve().is_relative_to(context.store.root)
-        ]
-    try:
-        return [
-            File(_printable(name), root / name, context.digests.of(root / name))
-            for name in sorted(set(map(os.path.normpath, names)))
-        ]
-    except OSError as error:
-        raise UserError(f"Cannot read {error.filename} of {source!r}: {error.strerror}.") from None
-
-
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")

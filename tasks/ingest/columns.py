@@ -4,7 +4,7 @@ from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import kept_as_written, used_in_queries
-from textmill.warehouse.manifest import Part, SourcePart
+from textmill.warehouse.manifest import SOURCE_COLUMNS, Part, SourcePart
 from textmill.warehouse.queries import identifier
 from textmill.warehouse.readings import READINGS, Reading, type_of
 from textmill.warehouse.workspace import Workspace
@@ -20,23 +20,20 @@ def describe(workspace: Workspace, part: Part, typed: bool) -> SourcePart:
     """A staged part with its columns' types, and the readings that their values fit."""
     scan = workspace.scan([part])
     types = {name: kind for name, kind, *_ in workspace.rows(f"describe from {scan}")}
-    data = [name for name in types if name not in ("_file", "_row", "_order")]
-    counts = ", ".join(f"count({identifier(name)})" for name in data)
-    first, last, *filled = workspace.rows(
-        f"select load_of(min(_order)), load_of(max(_order)), {counts} from {scan}"
-    )[0]
+    data = [name for name in types if name not in SOURCE_COLUMNS]
+    loads = workspace.rows(f"select load_of(min(_order)), load_of(max(_order)) from {scan}")[0]
     readings = {
         name: _readings(workspace, scan, identifier(name), types[name])
-        for name, count in zip(data, filled, strict=True)
-        if count
+        for name in data
+        if workspace.rows(f"select 1 from {scan} where {identifier(name)} is not null limit 1")
     }
     return SourcePart(
         **part.model_dump(),
         types=types,
         readings=readings,
         typed=typed,
-        first_load=first,
-        last_load=last,
+        first_load=loads[0],
+        last_load=loads[1],
     )
 
 

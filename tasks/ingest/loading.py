@@ -2,23 +2,29 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from textmill.errors import UserError
+from textmill.fingerprint import file_digest
 from textmill.progress import log, track
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import File, kept_as_written, used_in_queries
+from textmill.tasks.digests import signature
+from textmill.tasks.ingest.changes import kept_as_written, used_in_queries
 from textmill.tasks.ingest.columns import describe
+from textmill.tasks.ingest.files import File, unpack
 from textmill.tasks.ingest.readers import reader_for
 from textmill.tasks.ingest.readers.request import Request
+from textmill.tasks.ingest.sampling import records_to_read
 from textmill.tasks.ingest.spool import Spool
-from textmill.warehouse.manifest import Load, SourcePart, StoredSource
+from textmill.warehouse.manifest import SOURCE_COLUMNS, Load, SourcePart, StoredSource
 from textmill.warehouse.workspace import Workspace
 
-_OUR_COLUMNS = ("_file", "_row", "_order")
+_HEAD_BYTES = 4096
 _REJECTS_PER_BATCH = 4096
 
 
@@ -28,6 +34,8 @@ class Loaded:
     """By file name."""
     columns: dict[str, dict[str, None]] = field(default_factory=dict)
     """Each file's columns, in order."""
+    paths: dict[str, Path] = field(default_factory=dict)
+    """Where each file's content is, while the workspace is open."""
     parts: list[SourcePart] = field(default_factory=list)
     rejects: list[SourcePart] = field(default_factory=list)
 
@@ -44,26 +52,31 @@ class Loader:
         self._spools: dict[bool, Spool] = defaultdict(lambda: Spool(workspace))
         self._rejects = Spool(workspace)
         self._first_fault: dict[str, str] = {}
+        self._records_left = records_to_read(context.limit)
+        self._advance: Callable[[int], None]
 
     def load(self, files: list[File]) -> Loaded:
-        loaded = Loaded()
-        with track(f"ingest {self._name}", len(files), "files") as advance:
-            for file in sorted(files, key=lambda file: file.name):
-                loaded.loads[file.name], loaded.columns[file.name] = self._read(file)
-                advance(1)
+        loaded = Loaded(paths=unpack(files, self._workspace.scratch, self._options.encoding))
+        megabytes = max(1, round(sum(file.size for file in files) / 1e6))
+        with track(f"ingest {self._name}", megabytes, "MB") as advance:
+            self._advance = lambda size: advance(size / 1e6)
+            for file in files:
+                if self._records_left > 0:
+                    read = self._read(file, loaded.paths[file.name])
+                    loaded.loads[file.name], loaded.columns[file.name] = read
         self._limit_rejects(list(loaded.loads.values()))
         for typed, spool in self._spools.items():
             loaded.parts += [describe(self._workspace, part, typed) for part in spool.finish()]
         loaded.rejects = [describe(self._workspace, part, True) for part in self._rejects.finish()]
         return loaded
 
-    def _read(self, file: File) -> tuple[Load, dict[str, None]]:
-        size = file.path.stat().st_size
+    def _read(self, file: File, path: Path) -> tuple[Load, dict[str, None]]:
         load = Load(
             number=self._next_number,
             file=file.name,
             digest=file.digest,
-            size=size,
+            size=file.size,
+            head=file_digest(path, _HEAD_BYTES) if file.size >= _HEAD_BYTES else None,
             rows=0,
             rejected=0,
         )
@@ -81,20 +94,29 @@ class Loader:
                 self._rejects.add(pa.RecordBatch.from_pylist(rejected))
                 rejected.clear()
 
-        request = Request(file.name, file.path, self._options, self._expected, reject)
+        request = Request(file.name, path, self._options, self._expected, reject)
         reader = reader_for(request)
+        unshown = file.size
         for batch in reader.read(request):
             names = self._column_names(batch.schema.names, file)
             columns |= dict.fromkeys(names)
             rows = np.arange(load.rows + 1, load.rows + len(batch) + 1)
             origin = [pa.repeat(file.name, len(batch)), rows, load.number << 32 | rows]
-            stored = pa.record_batch([*batch.columns, *origin], [*names, *_OUR_COLUMNS])
+            stored = pa.record_batch([*batch.columns, *origin], [*names, "_file", "_row", "_order"])
             self._spools[reader.typed].add(stored)
             load.rows += len(batch)
-        self._rejects.add(pa.RecordBatch.from_pylist(rejected))
-        if self._context.digests.of(file.path) != file.digest:
+            # A batch is about as large as the text that it came from.
+            self._advance(shown := min(batch.nbytes, unshown))
+            unshown -= shown
+            self._records_left -= len(batch)
+            if self._records_left <= 0:
+                break
+        self._advance(unshown)
+        if rejected:
+            self._rejects.add(pa.RecordBatch.from_pylist(rejected))
+        if file.signature and file.signature != signature(path):
             log.warning("%s changed while it was read, so the next run reads it again.", file.name)
-            load.digest = ""
+            load.settled = False
         return load, columns
 
     def _column_names(self, written: list[str], file: File) -> list[str]:
@@ -102,7 +124,7 @@ class Loader:
         names: list[str] = []
         for index, raw in enumerate(written):
             tidy = unicodedata.normalize("NFC", raw.replace("\0", "").strip()) or f"column{index}"
-            tidy += "_input" * (tidy.lower() in _OUR_COLUMNS)
+            tidy += "_input" * (tidy.lower() in SOURCE_COLUMNS)
             name, copies = self._spellings.setdefault(tidy.casefold(), tidy), 1
             if name in names and name.casefold() in map(str.casefold, self._vital):
                 raise UserError(f"{file.name} has two columns named {name!r}. Rename one of them.")

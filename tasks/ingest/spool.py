@@ -1,5 +1,7 @@
 """Collects batches of records into staged Parquet parts."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,6 +19,9 @@ class Spool:
         self._workspace = workspace
         self._parts: list[Part] = []
         self._writer: pq.ParquetWriter | None = None
+        # One group is written while the next is read.
+        self._thread = ThreadPoolExecutor(1, "textmill-spool")
+        self._writing: Future[None] | None = None
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_rows = self._waiting_bytes = self._part_bytes = 0
 
@@ -38,12 +43,19 @@ class Spool:
 
     def _flush(self) -> None:
         if self._writer and self._waiting:
-            self._writer.write_table(pa.Table.from_batches(self._waiting))
+            self._wait_for_writing()
+            rows = pa.Table.from_batches(self._waiting)
+            self._writing = self._thread.submit(self._writer.write_table, rows)
         self._part_bytes += self._waiting_bytes
         self._waiting, self._waiting_rows, self._waiting_bytes = [], 0, 0
 
+    def _wait_for_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
+
     def _end_part(self) -> None:
         self._flush()
+        self._wait_for_writing()
         if self._writer:
             self._writer.close()
         self._writer, self._part_bytes = None, 0

@@ -1,13 +1,18 @@
 """The ingest stage: bring each source's parts in line with its files, in one commit each."""
 
+import math
+import shutil
+
 from textmill.errors import UserError
-from textmill.progress import log
+from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context, Outcome
-from textmill.tasks.ingest.changes import Changes, find_changes, kept_as_written
+from textmill.tasks.ingest.changes import Changes, find_changes, kept_as_written, pass_over
 from textmill.tasks.ingest.columns import Typing, find_column
+from textmill.tasks.ingest.files import File
 from textmill.tasks.ingest.loading import Loaded, Loader
-from textmill.tasks.ingest.replacement import Replacement
-from textmill.warehouse.manifest import StoredSource
+from textmill.tasks.ingest.replacement import Replacement, starts_with
+from textmill.tasks.ingest.sampling import keep_sample
+from textmill.warehouse.manifest import Load, StoredSource
 from textmill.warehouse.views import source_view
 from textmill.warehouse.workspace import Workspace
 
@@ -15,34 +20,30 @@ from textmill.warehouse.workspace import Workspace
 def run(context: Context, needed: set[str]) -> Outcome:
     summaries, records = [], 0
     for name in context.spec.sources:
-        stored = context.store.read().sources.get(name) or StoredSource()
         try:
-            if changes := find_changes(context, name, stored):
-                source, loaded = _ingest(context, name, stored, changes)
+            if changes := find_changes(context, name, context.store.read()):
+                source, loaded = _ingest(context, name, changes)
                 records += sum(load.rows + load.rejected for load in loaded.loads.values())
                 summaries.append(f"{name}: {_summary(source)}")
         except UserError as error:
-            if name in needed:
-                raise
-            log.warning("The source %r, which this command can do without, failed: %s", name, error)
+            pass_over(context, name, needed, error)
+    shutil.rmtree(context.store.folder / "cache" / "downloads", ignore_errors=True)
     return Outcome("; ".join(summaries) or "nothing stored", rows_in=records)
 
 
-def _ingest(
-    context: Context, name: str, stored: StoredSource, changes: Changes
-) -> tuple[StoredSource, Loaded]:
-    options, source = context.spec.sources[name], stored.model_copy(deep=True)
+def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource, Loaded]:
+    options, stored = context.spec.sources[name], changes.stored
+    source = stored.model_copy(deep=True)
     with Workspace.open(context.store) as workspace:
-        files = [*changes.new, *(file for file, _ in changes.edited)]
-        loaded = Loader(context, workspace, name, stored).load(files)
+        loaded = Loader(context, workspace, name, stored).load(_in_order(changes, context.limit))
         source.loads += loaded.loads.values()
         source.next_load += len(loaded.loads)
         source.parts += loaded.parts
         source.rejects += loaded.rejects
 
         replacement = Replacement(workspace, name, options, source)
-        for file, old in changes.edited:
-            replacement.replace(file, old, loaded.loads[file.name])
+        for path, old in _predecessors(changes, loaded, options.format != "documents").items():
+            replacement.replace(loaded.paths[path], old, loaded.loads[path])
         for file, old in changes.renamed:
             replacement.rename(old, file.name)
         for old in changes.removed:
@@ -56,15 +57,40 @@ def _ingest(
             typing = Typing(context, workspace, name, source.parts)
             source.columns = typing.choose(names, stored.columns)
             source.ambiguous = typing.ambiguous
+        if context.limit:
+            source.parts = keep_sample(workspace, source.parts, context.limit)
         source.overridden = _count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings
         with workspace.commit() as manifest:
-            # SQL names ignore case, so a source that was respelt must not leave a twin view.
-            others = manifest.sources.items()
-            manifest.sources = {key: each for key, each in others if key.lower() != name.lower()}
+            manifest.sources.pop(changes.stored_name, None)
             manifest.sources[name] = source
     return source, loaded
+
+
+def _in_order(changes: Changes, limit: int | None) -> list[File]:
+    """By path. Files that are only read again for a new setting come first, as they did before."""
+    again = {file.name: old.number for file, old in changes.edited if file.digest == old.digest}
+    files = [*changes.new, *(file for file, _ in changes.edited)]
+    if limit:
+        return sorted(files, key=lambda file: fingerprint(file.name))
+    return sorted(files, key=lambda file: (again.get(file.name, math.inf), file.name))
+
+
+def _predecessors(changes: Changes, loaded: Loaded, may_grow: bool) -> dict[str, Load]:
+    """The stored load that each file follows. An upload or a log may grow and then be renamed."""
+    found = {file.name: old for file, old in changes.edited}
+    vacated = [old for old in (*changes.gone, *found.values()) if old not in changes.removed]
+    for file in changes.new if may_grow and vacated else ():
+        path, new = loaded.paths[file.name], loaded.loads[file.name]
+        for old in vacated:
+            if old.rows > 1 and old.head in (None, new.head) and starts_with(path, new, old):
+                found = {name: each for name, each in found.items() if each != old} | {
+                    file.name: old
+                }
+                vacated.remove(old)
+                break
+    return found
 
 
 def _column_names(source: StoredSource, loaded: Loaded) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from textmill.tasks.score.selected import Selected
-from textmill.warehouse.manifest import Manifest, Part, Published
+from textmill.warehouse.manifest import Manifest, Part, Predictions, Published
 from textmill.warehouse.queries import query
 from textmill.warehouse.workspace import Workspace
 
@@ -12,7 +12,7 @@ def publish(workspace: Workspace, selected: Selected, number: int) -> None:
     """Only the parts that hold a changed row are rewritten."""
     manifest = workspace.store.read()
     before = manifest.published
-    goes_on = before and (before.version, before.columns) == (number, selected.columns)
+    goes_on = before and before.version == number and selected.has_columns(before.columns)
     old = before.parts if before and goes_on else []
     workspace.define("_fresh", "from _selected")
     if old:
@@ -30,7 +30,10 @@ def publish(workspace: Workspace, selected: Selected, number: int) -> None:
         latest.published = Published(
             version=number, inputs=selected.inputs, columns=selected.columns, parts=parts
         )
-        latest.history += [part for part in history if part.rows]
+        if added := [part for part in history if part.rows]:
+            if not latest.history or not selected.has_columns(latest.history[-1].columns):
+                latest.history.append(Predictions(columns=selected.columns, parts=[]))
+            latest.history[-1].parts += added
 
 
 def _without_changed(workspace: Workspace, parts: list[Part]) -> list[Part]:
@@ -53,7 +56,10 @@ def _new_history(
     """A row that only moved within its file is published again, but is not a new prediction."""
     if not manifest.history:
         return fresh
-    history = workspace.scan(manifest.history, "union_by_name = true")
+    entries = (workspace.scan(entry.parts) for entry in manifest.history)
+    history = " union all ".join(
+        f"select _entry_hash, model_version from {each}" for each in entries
+    )
     rows = query("score/new_history", fresh=workspace.scan(fresh), history=history, version=number)
     all_new = workspace.value(f"select count(*) from ({rows})") == sum(part.rows for part in fresh)
     return fresh if all_new else workspace.write_split(rows)

@@ -7,7 +7,7 @@ from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.selection import Columns, named_texts
 from textmill.warehouse.manifest import Manifest
-from textmill.warehouse.queries import identifier, query
+from textmill.warehouse.queries import identifier, literal, query
 from textmill.warehouse.workspace import Workspace
 
 _OUR_COLUMNS = {
@@ -24,29 +24,31 @@ class Selected:
     """Describes the views `_selected` (the rows) and `_texts` (their texts and hashes)."""
 
     inputs: str
-    columns: list[tuple[str, str]]
+    columns: dict[str, str]
     rows: int
+
+    def has_columns(self, columns: dict[str, str]) -> bool:
+        return list(columns.items()) == list(self.columns.items())
 
 
 def select_rows(context: Context, workspace: Workspace, manifest: Manifest) -> Selected:
     assert context.spec.score
     columns = context.selections["score.from"].bind(workspace, manifest, "_score_from")
-    names = {
-        identifier(name): identifier(new) for name, new in _free_names(list(columns.types)).items()
-    }
+    free = _free_names(list(columns.types))
+    names = {identifier(name): identifier(new) for name, new in free.items()}
     values = [
         f"{old}{'::decimal(38, 0)' * (kind in _WIDE_INTEGERS)} as {new}"
         for (old, new), kind in zip(names.items(), columns.types.values(), strict=True)
     ]
     texts = [columns.find(name, "`text`") for name in context.spec.text]
-    content = [name for name in names if name not in ('"_file"', '"_row"')]
+    place: list[str] = [name for name in ("_file", "_row") if name in free]
     part = workspace.write(
         query(
             "score/selected",
             values=", ".join(values),
             texts=", ".join(columns.texts(context.spec.text)),
-            all_columns=", ".join(names),
-            content_columns=", ".join(content),
+            content=_spelled_out(columns, sorted(set(free) - set(place))),
+            place=_spelled_out(columns, place),
         )
     )
     scan = workspace.scan([part])
@@ -56,8 +58,18 @@ def select_rows(context: Context, workspace: Workspace, manifest: Manifest) -> S
         "_texts", f"select _text_hash, {stored_texts} from _selected where _text_hash is not null"
     )
     _require_unique_keys(context, workspace, columns, names)
-    described = list(zip(names.values(), columns.types.values(), strict=True))
+    described = {new: columns.types[name] for name, new in free.items()}
     return Selected(addresses.scoring_inputs(context, manifest), described, part.rows)
+
+
+def _spelled_out(columns: Columns, names: list[str]) -> str:
+    """A row as one text, which neither an empty new column nor the time zone changes."""
+    pieces = ["''"]
+    for name in names:
+        zoned = columns.types[name] == "TIMESTAMP WITH TIME ZONE"
+        value = f"epoch_us({identifier(name)})" if zoned else identifier(name)
+        pieces.append(f"named({literal(name)}, {value}::varchar)")
+    return f"concat({', '.join(pieces)})"
 
 
 def _free_names(names: list[str]) -> dict[str, str]:

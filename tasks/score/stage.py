@@ -60,8 +60,9 @@ def _live(context: Context, manifest: Manifest) -> int:
 def _still_usable(context: Context, manifest: Manifest) -> int | None:
     """The version that readers see, if it reads the columns that are scored now."""
     published = manifest.published
-    if published and manifest.version(published.version).text_columns == context.spec.text:
-        return published.version
+    shown = published and manifest.version(published.version)
+    if shown and shown.text_columns == context.spec.text and context.has_folder(shown.folder):
+        return shown.version
     return None
 
 

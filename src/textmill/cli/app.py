@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -23,44 +25,66 @@ app = App(
 
 File = Annotated[Path, Parameter(help="The pipeline file.")]
 Format = Annotated[Literal["table", "csv", "json"], Parameter(help="How to print the rows.")]
+Limit = Annotated[
+    int | None, Parameter(help="A trial on this many rows of each source. The real tables stay.")
+]
+Trial = Annotated[bool, Parameter(help="Use the last trial made with --limit.", negative=())]
 
 
-def _load(file: Path) -> Pipeline:
+def _load(file: Path, trial: bool = False) -> Pipeline:
     # Imported only now, so that --help is quick.
     from textmill.pipeline import Pipeline
 
-    return Pipeline.load(file)
+    pipeline = Pipeline.load(file)
+    return pipeline.trial if trial else pipeline
 
 
-def _work(file: Path, goal: str) -> None:
+def _work(file: Path, goal: str, limit: int | None) -> None:
     from textmill.cli.summary import print_summary
 
-    pipeline = _load(file)
-    print_summary(file, getattr(pipeline, goal)(), pipeline.status())
+    stages, trial = getattr(_load(file), goal)(limit), limit is not None
+    print_summary(file, stages, _load(file, trial).status(), trial)
 
 
 @app.command
-def run(file: File, /) -> None:
+def init(
+    data: Annotated[str, Parameter(help="A file, a folder, a glob or an archive.")],
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o", help="Never overwritten.")] = Path(
+        "pipeline.yaml"
+    ),
+    encoding: Annotated[str, Parameter(help="Of the data.")] = "utf-8",
+) -> None:
+    """Look at data, and write a commented pipeline file that runs as it is."""
+    from textmill.tasks.init.write import write_pipeline
+
+    print(write_pipeline(data, output, encoding))
+    print(f"Wrote {output}. Try it with: textmill run {shlex.quote(str(output))} --limit 200")
+
+
+@app.command
+def run(file: File, /, *, limit: Limit = None) -> None:
     """Do everything that is out of date: ingest, features, train, export, promote, score."""
-    _work(file, "run")
+    _work(file, "run", limit)
 
 
 @app.command
-def ingest(file: File, /) -> None:
+def ingest(file: File, /, *, limit: Limit = None) -> None:
     """Read new and changed files into the warehouse."""
-    _work(file, "ingest")
+    _work(file, "ingest", limit)
 
 
 @app.command
-def train(file: File, /) -> None:
+def train(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then train, export and promote a model if one is due."""
-    _work(file, "train")
+    _work(file, "train", limit)
 
 
 @app.command
-def score(file: File, /) -> None:
+def score(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then score what is new with the live model. This never trains."""
-    _work(file, "score")
+    _work(file, "score", limit)
 
 
 @app.command
@@ -86,12 +110,13 @@ def sql(
     /,
     *,
     format: Format = "table",
+    trial: Trial = False,
 ) -> None:
     """Query the warehouse. This pipeline's views need no schema prefix."""
     from textmill.cli.prompt import answer, prompt
     from textmill.warehouse.reading import open_views
 
-    with open_views(_load(file).store) as connection:
+    with open_views(_load(file, trial).store) as connection:
         if query is not None:
             answer(connection, query, format)
         elif sys.stdin.isatty():
@@ -106,6 +131,7 @@ def predict(
     /,
     *texts: Annotated[str, Parameter(help="For a model of pairs, two for each pair.")],
     format: Format = "table",
+    trial: Trial = False,
 ) -> None:
     """Try the live model on texts, storing nothing."""
     from textmill.cli.tables import print_rows
@@ -117,7 +143,7 @@ def predict(
         raise UserError(
             "Give two texts for each pair." if width == 2 else "Give at least one text."
         )
-    rows = _load(file).predict([texts[i : i + width] for i in range(0, len(texts), width)])
+    rows = _load(file, trial).predict([texts[i : i + width] for i in range(0, len(texts), width)])
     if format == "table":
         rows = rows.drop_columns(["probabilities", "model_version", "engine"])
     with connect() as connection:
@@ -125,10 +151,16 @@ def predict(
 
 
 def main(arguments: list[str] | None = None) -> int:
+    # Texts come in any script, whatever the locale of a cron job says.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(arguments, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError:
+        return 2
+    except UnicodeEncodeError:
+        print("error: an argument is not valid UTF-8 text.", file=sys.stderr)
         return 2
     except BrokenPipeError:
         # The reader, such as `head`, has what it wanted.

@@ -1,5 +1,6 @@
 """What a command says when it ends."""
 
+import math
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,12 +22,18 @@ def _print(lines: Iterable[tuple[str, str]]) -> None:
 
 
 def print_plan(steps: list[Step]) -> None:
-    _print((step.stage, step.reason) for step in steps)
-    if not steps:
-        print(_UP_TO_DATE)
+    _print((step.stage, f"{step.reason} ({_cost([step])})") for step in steps)
+    print(f"Roughly {_cost(steps)} in all, on this machine's CPU." if steps else _UP_TO_DATE)
 
 
-def print_summary(file: Path, stages: list[StageRun], status: Status) -> None:
+def _cost(steps: list[Step]) -> str:
+    seconds = sum(step.seconds or 0 for step in steps)
+    megabytes = sum(step.disk_bytes or 0 for step in steps) / 1e6
+    unit, length = ("h", 3600) if seconds >= 7200 else ("min", 60) if seconds >= 120 else ("s", 1)
+    return f"{math.ceil(seconds / length)} {unit}, {math.ceil(megabytes):,} MB of disk"
+
+
+def print_summary(file: Path, stages: list[StageRun], status: Status, trial: bool) -> None:
     _print((run.stage, f"{run.outcome.summary} ({run.seconds:.1f} s)") for run in stages)
     print("" if stages else _UP_TO_DATE)
     _print(_results(status))
@@ -34,7 +41,10 @@ def print_summary(file: Path, stages: list[StageRun], status: Status) -> None:
         query = "select prediction, count(*) from predictions group by 1 order by 2 desc"
     else:
         query = "from metrics" if status.metrics else "show tables"
-    _print([("try", f'textmill sql {shlex.quote(str(file))} "{query}"')])
+    if status.predictions is None and not status.metrics and status.sources:
+        name = next(iter(status.sources))
+        query = f"from {name} limit 5" if name.isidentifier() else query
+    _print([("try", f'textmill sql {shlex.quote(str(file))} "{query}"{" --trial" * trial}')])
 
 
 def print_status(pipeline: Pipeline) -> None:

@@ -4,7 +4,7 @@ import csv
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from duckdb import DuckDBPyRelation
 
@@ -15,6 +15,8 @@ _TABLE_ROWS = 1000
 _WIDTH_WITHOUT_TERMINAL = 100_000
 # A spreadsheet runs a cell that starts like this as a formula.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Strings are matched too, so that the words are left alone inside them.
+_NOT_IN_JSON = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 _NUMBER = re.compile(r"-(\d+([.,]\d+)?(e[+-]?\d+)?|inf)")
 
 
@@ -29,8 +31,8 @@ def print_rows(rows: DuckDBPyRelation, format: str) -> None:
 
 
 def _stream(rows: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
-    for batch in rows.to_arrow_reader(4096):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    while batch := cast(Any, rows).fetchmany(4096):  # DuckDB's stubs leave the method out.
+        yield from batch
 
 
 def _as_text(rows: DuckDBPyRelation) -> DuckDBPyRelation:
@@ -66,16 +68,9 @@ def _print_csv(rows: DuckDBPyRelation) -> None:
 
 
 def _print_json(rows: DuckDBPyRelation) -> None:
-    def finite(name: str, kind: object) -> str:
-        """JSON has no NaN or infinity."""
-        return f"if(isfinite({name}), {name}, null)" if str(kind) in ("FLOAT", "DOUBLE") else name
-
-    values = [
-        f"{name} := {finite(name, kind)}"
-        for name, kind in zip(map(identifier, rows.columns), rows.types, strict=True)
-    ]
+    values = [f"{name} := {name}" for name in map(identifier, rows.columns)]
     opening = "["
     for (record,) in _stream(rows.project(f"to_json(struct_pack({', '.join(values)}))")):
-        sys.stdout.write(opening + record)
+        sys.stdout.write(opening + _NOT_IN_JSON.sub(lambda match: match[1] or "null", record))
         opening = ",\n"
     print("[]" if opening == "[" else "]")

@@ -20,6 +20,17 @@ def model_files(folder: Path) -> list[Path]:
     return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
+def cached(model_id: str, revision: str | None) -> Path | None:
+    from huggingface_hub import errors, try_to_load_from_cache
+
+    with suppress(errors.HFValidationError):
+        if isinstance(
+            config := try_to_load_from_cache(model_id, "config.json", revision=revision), str
+        ):
+            return Path(config).parent
+    return None
+
+
 def download(model_id: str, revision: str | None) -> Path:
     """A hub model's folder in the local cache. The folder's name is the commit."""
     from huggingface_hub import errors

@@ -1,8 +1,9 @@
-"""Runs an ONNX graph: a flat batch of tokens in, one row of outputs for each of its rows out."""
+"""Engines: a flat batch of tokens in, one row of outputs for each of its rows out."""
 
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,7 +58,27 @@ def open_session(graph: Path, device: str = "cpu") -> onnxruntime.InferenceSessi
     return session
 
 
-class Engine:
+class Engine(ABC):
+    name: str
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
+        """Start on a batch, and return a function that waits for its outputs."""
+
+    def run(self, batch: TokenBatch, advance: Advance | None = None) -> Floats:
+        return self.start(batch, advance)()
+
+
+class OnnxEngine(Engine):
     """Rows of one length run together, so there is no padding and no row affects another."""
 
     def __init__(self, folder: Path, name: str, device: str = "cpu") -> None:
@@ -66,12 +87,6 @@ class Engine:
         self._inputs = [each.name for each in self.session.get_inputs()]
         self._token_budget = _TOKEN_BUDGETS[self.session.get_providers()[0]]
         self._threads = ThreadPoolExecutor(usable_cores(), "textmill-engine")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -82,7 +97,6 @@ class Engine:
         return list(self.session.run(None, {name: padded[name] for name in self._inputs}))
 
     def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
-        """Start on a batch, and return a function that waits for its outputs."""
         groups = list(batch.same_length_groups(self._token_budget))
 
         def compute(rows: Ints) -> Floats:
@@ -99,6 +113,3 @@ class Engine:
             return in_row_order(groups, outputs)
 
         return wait
-
-    def run(self, batch: TokenBatch, advance: Advance | None = None) -> Floats:
-        return self.start(batch, advance)()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from textmill.errors import UserError
+from textmill.errors import TextmillError, UserError
 from textmill.files import replacing
 
 INFO_FILE = "textmill.json"
@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 PORTABLE = "onnx-portable"
 FP32 = "onnx-fp32"
 INT8 = "onnx-int8"
+TORCH = "torch"
 WEIGHTS_FILE = "model.onnx.data"
 """Every graph reads its fp32 weights from here."""
 
@@ -46,7 +47,13 @@ class ModelInfo(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> ModelInfo:
-        info = cls.model_validate_json((folder / INFO_FILE).read_bytes())
+        try:
+            info = cls.model_validate_json((folder / INFO_FILE).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            raise TextmillError(
+                f"The model in {folder} is missing or damaged. Restore it from a backup, or delete "
+                "that folder and `textmill run` makes a new model."
+            ) from None
         if info.format_version > FORMAT_VERSION:
             raise UserError(f"The model in {folder} was written by a newer textmill. Upgrade it.")
         return info

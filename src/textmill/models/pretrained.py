@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from transformers import PreTrainedModel
 
 from textmill.errors import UserError
@@ -19,6 +21,7 @@ from textmill.models.network import Network, PooledNetwork
 from textmill.models.tokenizer import Tokenizer
 
 _USUAL_MAX_LENGTH = 512
+_DAMAGED_WEIGHTS = (SafetensorError, pickle.UnpicklingError, EOFError)
 
 
 @contextmanager
@@ -53,7 +56,7 @@ class Pretrained:
         try:
             with quiet_transformers():
                 return loader.from_pretrained(self.folder, trust_remote_code=False, **options)
-        except (OSError, ValueError, ImportError) as error:
+        except (OSError, ValueError, ImportError, RuntimeError, *_DAMAGED_WEIGHTS) as error:
             raise UserError(f"Cannot load the model {self.name}: {error}") from error
 
     @cached_property
@@ -109,6 +112,11 @@ class Pretrained:
     def _weights(self, loader: Any) -> tuple[PreTrainedModel, list[str]]:
         """The model in fp32, and the weights that the folder does not have."""
         model, report = self._load(loader, dtype=torch.float32, output_loading_info=True)
+        tokens, vectors = len(self.transformers_tokenizer), model.config.vocab_size
+        if tokens > vectors:
+            raise UserError(
+                f"The tokenizer of {self.name} has {tokens:,} tokens, but its model {vectors:,}."
+            )
         return model, sorted(report["missing_keys"])
 
     def with_new_head(self, outputs: int) -> PooledNetwork:
@@ -122,7 +130,11 @@ class Pretrained:
     def with_own_head(self) -> tuple[Network, list[str]]:
         """The fine-tuned classifier that the folder holds, and its labels in output order."""
         if (self.folder / INFO_FILE).exists() and (self.folder / "modules.json").exists():
-            labels = ModelInfo.read(self.folder).labels
+            info = ModelInfo.read(self.folder)
+            if info.pairs != self.pairs:
+                wanted = "two columns" if info.pairs else "one column"
+                raise UserError(f"The model {self.name} was trained on {wanted} of `text`.")
+            labels = info.labels
             network = self.with_new_head(len(labels))
             network.load_head(self.folder)
             return network, labels
@@ -132,6 +144,8 @@ class Pretrained:
                 f"The model {self.name} has no trained classification head, so its answers would "
                 "be random. Add a `train:` section, or name a fine-tuned classifier."
             )
+        if sorted(self.config.id2label) != list(range(self.config.num_labels)):
+            raise UserError(f"The `id2label` of the model {self.name} does not count from 0.")
         labels = [str(self.config.id2label[index]) for index in range(self.config.num_labels)]
         one_of_many = self.config.problem_type in (None, "single_label_classification")
         if len(labels) < 2 or not one_of_many:
@@ -150,6 +164,8 @@ class Pretrained:
         self._check_length(max_length)
         tokenizer = self.transformers_tokenizer
         tokenizer.model_max_length = max_length
+        network.model.config.id2label = dict(enumerate(labels))
+        network.model.config.label2id = {label: index for index, label in enumerate(labels)}
         with quiet_transformers():
             network.save(folder, max_length)
             tokenizer.save_pretrained(folder)

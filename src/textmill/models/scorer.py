@@ -1,21 +1,44 @@
 """An exported model folder, ready to score."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 import numpy as np
+import pyarrow as pa
 
 from textmill.errors import TextmillError
 from textmill.models import fidelity
 from textmill.models.batch import TokenBatch
-from textmill.models.engine import Engine
-from textmill.models.folder import INT8, ModelInfo
+from textmill.models.engine import Engine, OnnxEngine
+from textmill.models.folder import INT8, TORCH, ModelInfo, Probes
 from textmill.models.objectives import objective_for
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log
 
 # Another processor rounds differently, and int8 turns that into differences of a whole step.
 _INT8_PROBE_TOLERANCE = 0.02
+
+
+def same_tokens(tokenizer: Tokenizer, probes: Probes, folder: Path) -> pa.RecordBatch:
+    """The probe texts' tokens, which have to be the ones that the model in `folder` stored."""
+    tokens = tokenizer.encode(probes.texts)
+    if tokens["ids"].to_pylist() != probes.ids:
+        raise TextmillError(
+            f"The tokenizer in {folder} no longer gives the token ids that the model was "
+            "exported with, so its answers would be wrong. Its files were changed, or the "
+            "`tokenizers` or `transformers` package was. Go back to the versions in the "
+            "pipeline's manifest.json, or delete that folder and `textmill run` makes a new model."
+        )
+    return tokens
+
+
+def new_engine(folder: Path, name: str, device: str = "cpu") -> Engine:
+    if name != TORCH:
+        return OnnxEngine(folder, name, device)
+    # By name, so that scoring with any other engine loads no torch.
+    return cast(Engine, import_module("textmill.models.torch_engine").TorchEngine(folder, device))
 
 
 class Scorer:
@@ -26,21 +49,14 @@ class Scorer:
         self.pairs, self._probes = info.pairs, info.probes
         self.tokenizer = Tokenizer.load(folder, info.max_length, info.truncation_side)
         self.objective = objective_for(info.task, info.labels)
-        self._probe_tokens = self.tokenizer.encode(self._probes.texts)
-        if self._probe_tokens["ids"].to_pylist() != self._probes.ids:
-            raise TextmillError(
-                f"The tokenizer in {folder} no longer gives the token ids that the model was "
-                "exported with, so its answers would be wrong. Its files were changed, or the "
-                "`tokenizers` or `transformers` package was. Go back to the versions in the "
-                "pipeline's manifest.json, or train again."
-            )
+        self._probe_tokens = same_tokens(self.tokenizer, self._probes, folder)
 
     def open_engine(self, candidates: Sequence[str]) -> Engine:
         """The first of these engines that repeats its stored probe outputs on this machine."""
         for name in candidates:
             if name == INT8 and self._device == "cuda":
                 continue
-            engine = Engine(self._folder, name, self._device)
+            engine = new_engine(self._folder, name, self._device)
             if self._repeats_probes(name, engine):
                 return engine
             engine.close()

@@ -31,6 +31,7 @@ _DUCKDB_SCHEMAS = {
 OUR_VIEWS = (
     "class_metrics",
     "confusion",
+    "data_check",
     "metrics",
     "models",
     "prediction_history",
@@ -44,6 +45,20 @@ OUR_VIEWS = (
 Columns = Annotated[
     list[Annotated[str, Field(min_length=1)]],
     BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+]
+Format = Literal[
+    "csv",
+    "tsv",
+    "json",
+    "jsonl",
+    "parquet",
+    "arrow",
+    "xlsx",
+    "lines",
+    "documents",
+    "conll",
+    "duckdb",
+    "sqlite",
 ]
 Device = Literal["auto", "cpu", "cuda"]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -60,8 +75,8 @@ class Section(BaseModel):
 
 class Source(Section):
     path: str = Field(min_length=1)
-    """A file or a glob."""
-    format: Literal["csv", "tsv", "jsonl", "parquet"] | None = None
+    """A file, a folder or a glob; also inside an archive, or on the hub as `hf://...`."""
+    format: Format | None = None
     """Default: from the file's extension."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """Default: the comma, semicolon or tab that the header uses."""
@@ -75,6 +90,10 @@ class Source(Section):
     """Lines to skip at the top of each file."""
     encoding: str = "utf-8"
     """Any encoding that Python knows."""
+    sheet: str | None = None
+    """Of a workbook. Default: its only sheet, or the only one with the pipeline's columns."""
+    table: str | None = None
+    """Of a database. Default: its only table."""
     types: dict[str, Literal["text", "integer", "number", "boolean", "date", "timestamp"]] = {}
     """Types for columns, in place of the ones that their values suggest."""
     decimal: Literal[".", ","] | None = None
@@ -87,6 +106,10 @@ class Source(Section):
     """What a replaced or removed file does to its stored rows."""
     max_rejects: float = Field(0.01, ge=0, le=1)
     """The share of the records read in a run that may be unusable before the stage fails."""
+
+    @property
+    def has_header(self) -> bool:
+        return not self.columns if self.header is None else self.header
 
     @model_validator(mode="before")
     @classmethod
@@ -220,10 +243,7 @@ class Spec(Section):
     @field_validator("name")
     @classmethod
     def _usable_as_schema(cls, name: str) -> str:
-        _check_name(name)
-        if name.lower() in _DUCKDB_SCHEMAS:
-            raise ValueError(f"DuckDB uses the name {name!r} itself; choose another")
-        return name
+        return check_pipeline_name(name)
 
     @field_validator("sources")
     @classmethod
@@ -243,6 +263,13 @@ class Spec(Section):
         if self.train and self.label.lower() in (column.lower() for column in self.text):
             raise ValueError(f"the column {self.label!r} cannot be both the text and the label")
         return self
+
+
+def check_pipeline_name(name: str) -> str:
+    _check_name(name)
+    if name.lower() in _DUCKDB_SCHEMAS:
+        raise ValueError(f"DuckDB uses the name {name!r} itself; choose another")
+    return name
 
 
 def _check_name(name: str) -> None:

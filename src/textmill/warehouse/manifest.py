@@ -11,6 +11,9 @@ from textmill.tally import Tally
 
 FORMAT_VERSION = 1
 
+SOURCE_COLUMNS = ("_file", "_row", "_order", "_rank")
+"""Ours, in a source's parts. `_rank`, if it is there, is the `_order` that a record first had."""
+
 
 class Part(BaseModel):
     name: str
@@ -37,8 +40,12 @@ class Load(BaseModel):
     file: str
     digest: str
     size: int
+    head: str | None
+    """The digest of its first bytes, if it has that many. It tells which files may continue it."""
     rows: int
     rejected: int
+    settled: bool = True
+    """False if the file changed while it was read."""
     current: bool = True
     """False once the file holds other content, whose rows were added to these."""
 
@@ -77,6 +84,8 @@ class TrainingSet(BaseModel):
     fingerprint: str
     """Of the examples themselves."""
     examples: list[Part]
+    check: list[Part]
+    """The rows of the view `data_check`."""
     new_labels: int
     """Examples that the last training did not have."""
     labels: list[str]
@@ -127,11 +136,15 @@ class Version(BaseModel):
         return f"models/v{self.version}"
 
 
-class Published(BaseModel):
+class Predictions(BaseModel):
+    columns: dict[str, str]
+    """The input columns' types."""
+    parts: list[Part]
+
+
+class Published(Predictions):
     version: int
     inputs: str
-    columns: list[tuple[str, str]]
-    parts: list[Part]
 
 
 class Manifest(BaseModel):
@@ -145,7 +158,8 @@ class Manifest(BaseModel):
     versions: list[Version] = []
     live: int | None = None
     published: Published | None = None
-    history: list[Part] = []
+    history: list[Predictions] = []
+    """A new entry starts whenever the columns change."""
     runs: list[Part] = []
     retired: dict[str, float] = {}
     """Parts that nothing refers to any more, and since when."""

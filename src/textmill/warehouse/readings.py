@@ -29,8 +29,8 @@ class Reading:
 def _number(decimal: str, thousands: str) -> Reading:
     marks = f"[{thousands}\u00a0\u202f]"
     whole = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}({marks}\d{{3}}){{1,4}})"
-    pattern = rf"-?{whole}([{decimal}]\d{{1,20}})?([eE][+-]\d{{1,2}})?"
-    conversion = f"translate({{}}, '{decimal}{thousands}\u00a0\u202f', '.')"
+    pattern = rf"[-\x{{2212}}]?{whole}([{decimal}]\d{{1,20}})?([eE][+-]\d{{1,2}})?"
+    conversion = f"translate({{}}, '{decimal}\u2212{thousands}\u00a0\u202f', '.-')"
     return Reading("number", "DOUBLE", pattern, conversion, ("decimal", decimal))
 
 

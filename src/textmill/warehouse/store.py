@@ -38,7 +38,12 @@ class Store:
         manifests = {
             path: _read(path) for path in sorted(self.root.glob("pipelines/*/manifest.json"))
         }
-        return {each.name: Views(path.parent, each).all() for path, each in manifests.items()}
+        return {
+            each.name: Views(path.parent, each).all()
+            for path, each in manifests.items()
+            # Any other folder is someone's copy.
+            if path.parent.name == each.name.lower()
+        }
 
     @contextmanager
     def commit(self, staged: Path | None = None) -> Iterator[Manifest]:

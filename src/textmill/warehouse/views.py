@@ -4,7 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from textmill.warehouse.manifest import Manifest, Part, SourcePart, StoredSource, Version
+from textmill.warehouse.manifest import (
+    Manifest,
+    Part,
+    Predictions,
+    SourcePart,
+    StoredSource,
+    Version,
+)
 from textmill.warehouse.queries import identifier, identifiers, literal, query, read_parquet
 from textmill.warehouse.readings import READINGS, type_of
 
@@ -26,17 +33,31 @@ class Views:
         for name in _REPORTS:
             parts = [part for each in manifest.versions for part in each.reports.get(name, [])]
             views[name] = self._fixed(name, parts)
+        views["data_check"] = self._fixed(
+            "data_check", manifest.training_set.check if manifest.training_set else []
+        )
         if manifest.published:
-            for name, parts in (
-                ("predictions", manifest.published.parts),
-                ("prediction_history", manifest.history or manifest.published.parts),
-            ):
-                scan = self._scan(parts, "union_by_name = true")
-                views[name] = f"select * exclude (_row_hash, _entry_hash) from {scan}"
+            views["predictions"] = self._predictions([manifest.published])
+            views["prediction_history"] = self._predictions(
+                manifest.history or [manifest.published]
+            )
         return views
 
-    def _scan(self, parts: Sequence[Part], options: str = "") -> str:
-        return read_parquet((self._folder / "parts" / part.name for part in parts), options)
+    def _predictions(self, entries: Sequence[Predictions]) -> str:
+        """A column whose type changed over time is shown as text."""
+        types = defaultdict(set)
+        for name, kind in (column for entry in entries for column in entry.columns.items()):
+            types[name.lower()].add(kind)
+        selects = []
+        for entry in entries:
+            mixed = [identifier(name) for name in entry.columns if len(types[name.lower()]) > 1]
+            casts = ", ".join(f"{name}::varchar as {name}" for name in mixed)
+            shown = f"* exclude (_row_hash, _entry_hash){casts and f' replace ({casts})'}"
+            selects.append(f"select {shown} from {self._scan(entry.parts)}")
+        return " union all by name ".join(selects)
+
+    def _scan(self, parts: Sequence[Part]) -> str:
+        return read_parquet(self._folder / "parts" / part.name for part in parts)
 
     def _fixed(self, name: str, parts: Sequence[Part]) -> str:
         """A view whose columns are known before it has rows."""
@@ -100,4 +121,6 @@ def _typed_columns(source: StoredSource, stored: dict[str, str]) -> str:
         else:
             value = f"cast({column if name in stored else 'null'} as {type_of(read_as)})"
         columns.append(f"{value} as {column}")
-    return ", ".join([*columns, "_file", "_row", "_order"])
+    return ", ".join(
+        [*columns, "_file", "_row", "_rank as _order" if "_rank" in stored else "_order"]
+    )

@@ -42,7 +42,9 @@ class Workspace:
             try:
                 yield cls(store, scratch, connection)
             except (duckdb.DataError, duckdb.InvalidInputException) as error:
-                raise UserError(f"A query failed on the data: {error}") from error
+                raise UserError(
+                    f"A query failed on the data: {str(error).split('LINE ')[0].strip()}"
+                ) from error
             except duckdb.OperationalError as error:
                 raise TextmillError(str(error)) from error
 

@@ -1,36 +1,66 @@
 """CSV and TSV."""
 
+import io
 from collections.abc import Iterator
 from itertools import islice, zip_longest
+from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textmill.progress import log
+from textmill.tasks.ingest.readers.clean_block import parse_clean
 from textmill.tasks.ingest.readers.layout import Layout, find_layout
 from textmill.tasks.ingest.readers.records import Records
-from textmill.tasks.ingest.readers.request import BATCH_CHARACTERS, BATCH_ROWS, Request
+from textmill.tasks.ingest.readers.request import Request
+
+_BLOCK_CHARACTERS = 1 << 20
+# A block grows by this many lines at most to reach the end of a quoted text.
+_MOST_LINES_TO_CLOSE = 1000
 
 
 def read(request: Request) -> Iterator[pa.RecordBatch]:
     if (layout := find_layout(request)) is None:
         return
-    if layout.titles:
-        log.info("ingest: %s: skipping the title %r", request.name, layout.titles[0][:80])
-    rows, characters = [], 0
-    for fields in _usable_records(request, layout):
-        rows.append(fields)
-        characters += sum(map(len, fields))
-        if len(rows) == BATCH_ROWS or characters > BATCH_CHARACTERS:
-            yield _batch(rows, layout.names)
-            rows, characters = [], 0
-    yield _batch(rows, layout.names)
+    yield _batch([pa.nulls(0, pa.string())], layout.names)
+    with request.text() as file:
+        lines = request.lines_of(file)
+        line = request.first_line + len(list(islice(lines, layout.lines_before_data)))
+        while block := _next_block(file, lines, layout.dialect.quote):
+            if (columns := parse_clean(block, layout)) is not None:
+                line += _count_lines(block)
+            else:
+                records = Records(lines, layout.dialect, io.StringIO(block.decode(), newline=""))
+                rows, line = _usable_records(request, layout, records, line)
+                columns = _columns(rows, len(layout.names))
+            if columns:
+                yield _batch(columns, layout.names)
 
 
-def _usable_records(request: Request, layout: Layout) -> Iterator[list[str]]:
-    width = layout.width
-    records = Records(islice(request.lines(), layout.lines_before_data, None), layout.dialect)
-    line = request.first_line + layout.lines_before_data
+def _count(block: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
+
+
+def _count_lines(block: bytes) -> int:
+    returns = _count(block, "\r")
+    return _count(block, "\n") + (returns and returns - block.count(b"\r\n"))
+
+
+def _next_block(file: TextIO, lines: Iterator[str], quote: str) -> bytes:
+    """Whole lines, as UTF-8, that end outside of quotes if they can."""
+    pieces = [file.read(_BLOCK_CHARACTERS).encode(), next(lines, "").encode()]
+    quotes = sum(_count(piece, quote) for piece in pieces) if quote else 0
+    while quotes % 2 and len(pieces) < _MOST_LINES_TO_CLOSE and (line := next(lines, "")):
+        pieces.append(line.encode())
+        quotes += line.count(quote)
+    return b"".join(pieces)
+
+
+def _usable_records(
+    request: Request, layout: Layout, records: Records, line: int
+) -> tuple[list[list[str]], int]:
+    """The records that can be used, and the number of the line after them all."""
+    width, rows = layout.width, []
     for fields in records:
         if fields is None or (len(records.raw) > 1 and not width.fits(fields)):
             fields = _with_stray_quote(records, layout, fields)
@@ -40,11 +70,12 @@ def _usable_records(request: Request, layout: Layout) -> Iterator[list[str]]:
         elif _holds_no_record(fields, layout):
             pass
         elif width.fits(fields):
-            yield fields
+            rows.append(fields)
         else:
             reason = f"has {len(fields)} fields, but there are {width.most} columns"
             request.reject(line, reason, "".join(records.raw))
         line += len(records.raw)
+    return rows, line
 
 
 def _holds_no_record(fields: list[str], layout: Layout) -> bool:
@@ -71,10 +102,14 @@ def _with_stray_quote(
     return plain if whole else fields
 
 
-def _batch(rows: list[list[str]], names: list[str]) -> pa.RecordBatch:
-    columns = [pa.array(values, pa.string()) for values in islice(zip_longest(*rows), len(names))]
-    columns += [pa.nulls(len(rows), pa.string())] * (len(names) - len(columns))
-    nothing = pa.scalar(None, pa.string())
-    return pa.record_batch(
-        [pc.if_else(pc.equal(each, ""), nothing, each) for each in columns], names
-    )
+def _columns(rows: list[list[str]], width: int) -> list[pa.Array]:
+    columns = (pa.array(values, pa.string()) for values in islice(zip_longest(*rows), width))
+    return [pc.if_else(pc.equal(each, ""), pa.scalar(None, pa.string()), each) for each in columns]
+
+
+def _batch(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
+    """A column at the end with no name and no value is only a trailing separator."""
+    columns = columns + [pa.nulls(len(columns[0]), pa.string())] * (len(names) - len(columns))
+    while not names[len(columns) - 1] and columns[-1].null_count == len(columns[-1]):
+        columns.pop()
+    return pa.record_batch(columns, names[: len(columns)])

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from textmill.errors import UserError
+from textmill.tasks.ingest.readers.header import SAMPLE_ROWS, Row, find_header, share_that_fits
 from textmill.tasks.ingest.readers.records import NO_DELIMITER, Dialect, Records, Width
 from textmill.tasks.ingest.readers.request import Request
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 4 << 20
-_MOST_TITLE_ROWS = 20
-_LONGEST_NAME = 100
+_SAMPLE_CHARACTERS = 4 << 20
 _QUOTED_RECORDS_TO_JUDGE = 1000
 
 
@@ -21,26 +21,7 @@ class Layout:
     dialect: Dialect
     names: list[str]
     width: Width
-    titles: list[str]
     lines_before_data: int
-
-
-@dataclass(frozen=True)
-class _Row:
-    fields: list[str]
-    start: int
-    end: int
-
-    @property
-    def names(self) -> list[str]:
-        names = [field.strip() for field in self.fields]
-        while names and not names[-1]:
-            names.pop()
-        return names
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.names))
 
 
 def find_layout(request: Request) -> Layout | None:
@@ -51,13 +32,13 @@ def find_layout(request: Request) -> Layout | None:
             f"{request.name} does not look like {options.encoding} text. If it is UTF-16, set the "
             "source's `encoding`; if it is not delimited text, its `format`."
         )
-    tabs_first = options.format == "tsv" or request.path.suffix.lower() in (".tsv", ".tab")
+    tabs_first = options.format == "tsv" or request.extension in (".tsv", ".tab")
     delimiters = options.delimiter or ("\t,;|" if tabs_first else ",;\t|")
     quote = '"' if options.quote is None else options.quote
     tables = {Dialect(each, quote): _rows(sample, Dialect(each, quote)) for each in delimiters}
     if not all(tables.values()):
         return None
-    has_header = not options.columns if options.header is None else options.header
+    has_header = options.has_header
     layout = (
         _with_header(request, tables, sample) if has_header else _without_header(request, tables)
     )
@@ -80,32 +61,28 @@ def _sample(request: Request) -> Iterator[str]:
     for line in request.lines():
         yield line
         filled, characters = filled + (not line.isspace()), characters + len(line)
-        if filled == _SAMPLE_LINES or characters > _SAMPLE_CHARACTERS:
+        if filled == SAMPLE_ROWS or characters > _SAMPLE_CHARACTERS:
             return
 
 
-def _rows(sample: list[str], dialect: Dialect) -> list[_Row]:
+def _rows(sample: list[str], dialect: Dialect) -> list[Row]:
     rows, start, records = [], 0, Records(iter(sample), dialect)
     for fields in records:
         if fields is None:
             records.keep_first_line_only()
             fields = dialect.split_plainly(records.raw[0])
-        rows.append(_Row(fields, start, start := start + len(records.raw)))
+        rows.append(Row(fields, start, start := start + len(records.raw)))
     return [row for row in rows if row.filled]
 
 
-def _share_that_fits(rows: list[_Row], columns: int) -> float:
-    return sum(Width(columns, columns).fits(row.fields) for row in rows) / len(rows) if rows else 1
-
-
-def _without_header(request: Request, tables: dict[Dialect, list[_Row]]) -> Layout:
-    def usual_width(rows: list[_Row]) -> int:
+def _without_header(request: Request, tables: dict[Dialect, list[Row]]) -> Layout:
+    def usual_width(rows: list[Row]) -> int:
         return Counter(len(row.fields) for row in rows).most_common(1)[0][0]
 
     def merit(dialect: Dialect) -> tuple[bool, bool, float]:
         width = usual_width(tables[dialect])
         named = width == len(request.options.columns or ())
-        return named, width > 1, _share_that_fits(tables[dialect], width)
+        return named, width > 1, share_that_fits(tables[dialect], width)
 
     dialect = max(tables, key=merit)
     width, first = usual_width(tables[dialect]), tables[dialect][0]
@@ -116,73 +93,29 @@ def _without_header(request: Request, tables: dict[Dialect, list[_Row]]) -> Layo
             "Set the source's `delimiter`."
         )
     is_header = [name.casefold() for name in first.names] == [name.casefold() for name in columns]
-    return Layout(dialect, columns, Width(width, width), [], first.end if is_header else 0)
+    return Layout(dialect, columns, Width(width, width), first.end if is_header else 0)
 
 
-def _with_header(request: Request, tables: dict[Dialect, list[_Row]], sample: list[str]) -> Layout:
-    dialect, index, by_name = _find_header(request, tables)
-    rows = tables[dialect]
-    header, data = rows[index], rows[index + 1 :]
-    if request.options.header is None and not by_name and _looks_like_data(header, data):
-        raise UserError(
-            f"{request.name} seems to have no header: line {header.start + request.first_line} "
-            f"looks like data ({', '.join(repr(name[:30]) for name in header.names[:4])}). Name "
-            "the columns with the source's `columns`, or set `header: true`."
-        )
-    names = header.names
-    # A last column with no name is kept if all the rows use it.
-    unnamed = min((len(row.names) for row in data), default=0) - len(names)
-    if 0 < unnamed <= len(header.fields) - len(names):
-        names += [""] * unnamed
+def _with_header(request: Request, tables: dict[Dialect, list[Row]], sample: list[str]) -> Layout:
+    dialect, header = find_header(request, tables)
+    data = [row for row in tables[dialect] if row.start > header.start]
+    # Spreadsheets pad all rows alike, and a column with no name may then hold values.
+    padded = all(len(row.fields) == len(header.fields) for row in data)
+    names = header.names + [""] * (len(header.fields) - len(header.names)) * padded
+    first_lines = [sample[row.start] for row in (header, *data[:5]) if row.end == row.start + 1]
     spaced = len(names) > 1 and all(
-        field[:1] in " " for row in (header, *data[:5]) for field in row.fields[1:]
+        line.count(f"{dialect.delimiter} ") >= len(header.names) - 1 > 0 for line in first_lines
     )
-    titles = [sample[row.start].strip() for row in rows[:index]]
     dialect = replace(dialect, space_after_delimiter=spaced)
-    return Layout(dialect, names, Width(len(names), len(names)), titles, header.end)
-
-
-def _find_header(request: Request, tables: dict[Dialect, list[_Row]]) -> tuple[Dialect, int, bool]:
-    """The dialect, the header's place among its rows, and whether a known name showed it."""
-    most = 1 if request.options.skip is not None else _MOST_TITLE_ROWS
-    merits: dict[tuple[Dialect, int], tuple[int, bool, int, int]] = {}
-    for dialect, rows in tables.items():
-        for index, row in enumerate(rows[:most]):
-            known = len(request.expected_columns & {name.casefold() for name in row.names})
-            if index and not _are_titles(rows[:index], row, known):
-                continue
-            columns = len(row.names)
-            fits = columns > 1 and _share_that_fits(rows[index + 1 :], columns) >= 0.8
-            if index == 0 or known or fits:
-                merits[dialect, index] = (known, fits, -row.start, columns)
-    dialect, index = max(merits, key=merits.__getitem__)
-    return dialect, index, merits[dialect, index][0] > 0
-
-
-def _are_titles(above: list[_Row], header: _Row, known_names: int) -> bool:
-    set_apart = above[-1].end < header.start
-    if known_names > 1 or (known_names and set_apart):
-        return True
-    # A lone word is more likely the header of a file with one column.
-    lone_word = len(above[0].fields) == 1 and re.fullmatch(r"\w+", above[0].names[0])
-    if lone_word and not set_apart and not known_names:
-        return False
-    return all(row.filled < header.filled for row in above)
-
-
-def _looks_like_data(header: _Row, data: list[_Row]) -> bool:
-    others = [row for row in data if row.names != header.names]
-    return any(
-        re.fullmatch(r"[-+]?\d[\d.,/: -]*", name)
-        or len(name) > _LONGEST_NAME
-        or (name and any(row.names[column : column + 1] == [name] for row in others))
-        for column, name in enumerate(header.names)
-    )
+    return Layout(dialect, names, Width(len(header.names), len(names)), header.end)
 
 
 def _quotes_are_syntax(request: Request, layout: Layout) -> bool:
     """Whether a tab-separated file quotes its fields, as spreadsheets do, or just has quotes."""
     dialect, width = layout.dialect, layout.width
+    with request.text() as file:
+        if not any('"' in block for block in iter(partial(file.read, _SAMPLE_CHARACTERS), "")):
+            return False
     lines = request.lines()
     before = list(islice(lines, layout.lines_before_data))
     if before and '"' in before[-1]:

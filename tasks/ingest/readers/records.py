@@ -10,8 +10,8 @@ from textmill.tasks.ingest.readers.request import RECORD_LIMIT
 
 csv.field_size_limit(max(RECORD_LIMIT, csv.field_size_limit()))
 
-NO_DELIMITER = "\uffff"
-"""For a file of one column. Unicode keeps this character out of all text."""
+NO_DELIMITER = "\x1f"
+"""For a file of one column: ASCII's unit separator, which texts do not have."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,11 @@ class Width:
 class Records:
     """Yields each record's fields, or None where its quotes do not follow the rules."""
 
-    def __init__(self, lines: Iterator[str], dialect: Dialect) -> None:
+    def __init__(self, lines: Iterator[str], dialect: Dialect, block: Iterable[str] = ()) -> None:
+        """With a `block`, only its records are read, and `lines` just complete the last of them."""
         self._lines, self._dialect = lines, dialect
-        self._unread: deque[str] = deque()
+        self._unread = deque(block)
+        self._to_the_end = not self._unread
         self._reader = dialect.reader(self._take())
         self.raw: list[str] = []
         """The lines of the latest record."""
@@ -60,7 +62,7 @@ class Records:
             yield line
 
     def __iter__(self) -> Iterator[list[str] | None]:
-        while True:
+        while self._to_the_end or self._unread:
             self.raw = []
             try:
                 yield next(self._reader)

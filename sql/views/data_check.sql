@@ -1,0 +1,4 @@
+select
+    null::varchar as metric,
+    null::double as value
+where false

@@ -1,0 +1,156 @@
+"""Lists a source's files: on the disk or the hub, loose or inside archives."""
+
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from textmill.errors import UserError
+from textmill.fingerprint import fingerprint
+from textmill.tasks.context import Context
+from textmill.tasks.digests import signature
+from textmill.tasks.ingest import archives, hub
+
+# Hidden files, Office's lock files, and markers such as Spark's _SUCCESS.
+_NOT_DATA = (".", "~$", "_SUCCESS", "__MACOSX")
+# A database's latest rows may be in its log only.
+_DATABASE_LOGS = ("-wal", ".wal")
+_DATABASE_EXTRAS = (*_DATABASE_LOGS, "-shm", "-journal")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    """As the source's `_file` column shows it."""
+    digest: str
+    size: int
+    path: Path
+    """Of the file itself, or of its archive. A remote one is there once it is fetched."""
+    signature: list[int] | None = None
+    """Of a loose local file, from before it was hashed."""
+    url: str | None = None
+    member: str | None = None
+
+
+def _digest(context: Context, path: Path) -> str:
+    logs = filter(_has_bytes, (path.with_name(path.name + suffix) for suffix in _DATABASE_LOGS))
+    digests = [context.digests.of(each) for each in (path, *logs)]
+    return fingerprint(digests) if len(digests) > 1 else digests[0]
+
+
+def _has_bytes(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size > 0  # noqa: PTH113 (a name may be too long)
+
+
+def list_files(context: Context, source: str, pattern: str) -> list[File]:
+    outer, inner = _split_at_archive(context.file.folder, pattern)
+    encoding, files = context.spec.sources[source].encoding, []
+    try:
+        for file in _remote(context, outer) if hub.is_url(outer) else _local(context, outer):
+            is_archive = archives.is_archive(file.name)
+            files += _members(context, file, inner, encoding) if is_archive else [file]
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename} of {source!r}: {error.strerror}.") from None
+    return sorted(files, key=lambda file: file.name)
+
+
+def still_exists(context: Context, name: str) -> bool:
+    """Whether the file of this name, or its archive, could be read again."""
+    outer = _split_at_archive(context.file.folder, name)[0]
+    return hub.is_url(name) or (context.file.folder / outer).exists()
+
+
+def _split_at_archive(root: Path, pattern: str) -> tuple[str, str]:
+    for slash in re.finditer("/", pattern):
+        outer = pattern[: slash.start()]
+        if archives.is_archive(outer) and not (root / outer).is_dir():
+            return outer, pattern[slash.end() :]
+    return pattern, ""
+
+
+def _local(context: Context, pattern: str) -> Iterator[File]:
+    root = context.file.folder
+    if (root / pattern).is_file():
+        names = [pattern]
+    else:
+        wanted = f"{glob.escape(pattern)}/**" if (root / pattern).is_dir() else pattern
+        # In a folder named `data [old]`, the brackets are no glob.
+        folder, slash, rest = wanted.rpartition("/")
+        if (root / folder).is_dir() and not (root / pattern).is_dir():
+            wanted = glob.escape(folder) + slash + rest
+        names = [
+            name
+            for name in glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
+            if (path := root / name).is_file()
+            and not path.name.startswith(_NOT_DATA)
+            and not path.name.endswith(_DATABASE_EXTRAS)
+            and path != context.file.path
+            and not path.resolve().is_relative_to(context.file.warehouse)
+        ]
+    for name in set(map(os.path.normpath, names)):
+        path = root / name
+        before = signature(path)
+        yield File(_printable(name), _digest(context, path), before[0], path, before)
+
+
+def _remote(context: Context, pattern: str) -> Iterator[File]:
+    for url, digest, size in hub.list_files(pattern):
+        if not PurePosixPath(url).name.startswith(_NOT_DATA):
+            yield File(
+                url, digest, size, context.store.folder / "cache/downloads" / digest, url=url
+            )
+
+
+def _members(context: Context, archive: File, pattern: str, encoding: str) -> list[File]:
+    from fsspec.utils import glob_translate
+
+    matches = re.compile(glob_translate(pattern or "**")).fullmatch
+
+    def is_wanted(member: str) -> bool:
+        named = matches(member) or f"{member}/".startswith(f"{pattern.rstrip('/')}/")
+        return bool(named) and not any(part.startswith(_NOT_DATA) for part in member.split("/"))
+
+    def scan() -> list[tuple[str, str, int]]:
+        return archives.digest_members(_fetched(archive), archive.name, encoding, is_wanted)
+
+    members = context.digests.of_members(archive.path, [archive.digest, pattern, encoding], scan)
+    return [
+        replace(
+            archive,
+            name=_printable(f"{archive.name}/{member}".rstrip("/")),
+            digest=digest,
+            size=size,
+            signature=None,
+            member=member,
+        )
+        for member, digest, size in members
+    ]
+
+
+def _fetched(file: File) -> Path:
+    if file.url and not file.path.exists():
+        hub.download(file.url, file.path)
+    return file.path
+
+
+def unpack(files: list[File], folder: Path, encoding: str) -> dict[str, Path]:
+    """A local path for each file, by name. Members are written to `folder` under numbers."""
+    paths: dict[str, Path] = {}
+    by_archive: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
+    for number, file in enumerate(files):
+        paths[file.name] = _fetched(file)
+        if file.member is not None:
+            archive = file.name.removesuffix(_printable(file.member)).rstrip("/")
+            paths[file.name] = by_archive[file.path, archive][file.member] = (
+                folder / f"member-{number}"
+            )
+    for (path, name), targets in by_archive.items():
+        archives.extract(path, name, encoding, targets)
+    return paths
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -1,0 +1,99 @@
+"""Finds the header among a table's first rows, below any title."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from textmill.errors import UserError
+from textmill.progress import log
+from textmill.tasks.ingest.readers.records import Width
+from textmill.tasks.ingest.readers.request import Request
+
+SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 20
+_LONGEST_NAME = 100
+
+Way = TypeVar("Way", bound=Hashable)
+
+
+class NoHeaderError(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Row:
+    fields: list[str]
+    start: int
+    end: int
+
+    @property
+    def names(self) -> list[str]:
+        names = [field.strip() for field in self.fields]
+        while names and not names[-1]:
+            names.pop()
+        return names
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.names))
+
+    def known(self, request: Request) -> int:
+        return len(request.expected_columns & {name.casefold() for name in self.names})
+
+
+def share_that_fits(rows: list[Row], columns: int) -> float:
+    return sum(Width(columns, columns).fits(row.fields) for row in rows) / len(rows) if rows else 1
+
+
+def find_header(request: Request, tables: dict[Way, list[Row]]) -> tuple[Way, Row]:
+    """The best of several ways to split the same lines into rows, and its header."""
+    most = 1 if request.options.skip is not None else _MOST_TITLE_ROWS
+    merits: dict[tuple[Way, int], tuple[int, bool, int, int]] = {}
+    for way, rows in tables.items():
+        for index, row in enumerate(rows[:most]):
+            known, columns = row.known(request), len(row.names)
+            if index and not _are_titles(rows[:index], row, known):
+                continue
+            fits = columns > 1 and share_that_fits(rows[index + 1 :], columns) >= 0.8
+            if index == 0 or known or fits:
+                merits[way, index] = (known, fits, -row.start, columns)
+    way, index = max(merits, key=merits.__getitem__)
+    header, data = tables[way][index], tables[way][index + 1 :]
+    if (
+        request.options.header is None
+        and not header.known(request)
+        and _looks_like_data(header, data)
+    ):
+        raise NoHeaderError(
+            f"{request.name} seems to have no header: line {header.start + request.first_line} "
+            f"looks like data ({', '.join(repr(name[:30]) for name in header.names[:4])}). Name "
+            "the columns with the source's `columns`, or set `header: true`."
+        )
+    if index:
+        log.info(
+            "ingest: %s: skipping the title %r", request.name, " ".join(tables[way][0].names)[:80]
+        )
+    return way, header
+
+
+def _are_titles(above: list[Row], header: Row, known_names: int) -> bool:
+    set_apart = above[-1].end < header.start
+    if known_names > 1 or (known_names and set_apart):
+        return True
+    # A lone word is more likely the header of a file with one column.
+    lone_word = len(above[0].fields) == 1 and re.fullmatch(r"\w+", above[0].names[0])
+    if lone_word and not set_apart and not known_names:
+        return False
+    return all(row.filled < header.filled for row in above)
+
+
+def _looks_like_data(header: Row, data: list[Row]) -> bool:
+    others = [row.names for row in data if row.names != header.names]
+    return any(
+        len(name) > _LONGEST_NAME
+        or re.fullmatch(r"[-+]?\d[\d.,/: -]*", name)
+        or (len(name.split()) > 3 and name.endswith((".", "!")))
+        or (name and any(names[column : column + 1] == [name] for names in others))
+        for column, name in enumerate(header.names)
+    )

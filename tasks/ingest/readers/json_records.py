@@ -1,0 +1,131 @@
+"""JSON Lines and JSON arrays. The content tells which, not the extension."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from textmill.errors import UserError
+from textmill.tasks.ingest.readers.request import Request, in_batches
+from textmill.tasks.ingest.readers.values import to_column
+
+_Record = dict[str, Any]
+_MOST_DEPTH = 100
+_TOO_DEEP = f"it nests over {_MOST_DEPTH} levels deep, which is the limit"
+_BLOCK = 1 << 20
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+
+
+class _Ambiguous(dict[str, Any]):
+    """An object that gives a field twice."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> _Record:
+    record = dict(pairs)
+    return record if len(record) == len(pairs) else _Ambiguous(record)
+
+
+# Python and pandas write NaN for a missing value. Raw tabs inside strings are common too.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object,
+    parse_constant=lambda name: None if name == "NaN" else float(name),
+    strict=False,
+)
+
+
+def read(request: Request) -> Iterator[pa.RecordBatch]:
+    with request.text() as file:
+        start = file.read(_BLOCK).lstrip()
+    spans_lines = re.match(r"\[|\{\s*[\r\n]", start)
+    for records in in_batches(
+        _usable(request, _values(request) if spans_lines else _lines(request))
+    ):
+        names = dict.fromkeys(name for record in records for name in record)
+        yield pa.record_batch({name: to_column([r.get(name) for r in records]) for name in names})
+
+
+def _lines(request: Request) -> Iterator[tuple[int, str, Any]]:
+    for number, line in enumerate(request.lines(), request.first_line):
+        try:
+            if not line.isspace():
+                yield number, line, _DECODER.decode(line.lstrip("\ufeff"))
+        except ValueError as error:
+            request.reject(number, f"not valid JSON: {getattr(error, 'msg', error)}", line)
+        except RecursionError:
+            request.reject(number, _TOO_DEEP, line)
+
+
+def _values(request: Request) -> Iterator[tuple[int, str, Any]]:
+    """The items of an array, or objects that each span lines. Nothing follows a syntax error."""
+    line, buffer, place, in_array = request.first_line, "", 0, False
+
+    def broken(reason: object) -> UserError:
+        return UserError(f"{request.name}, from line {line}: not valid JSON: {reason}.")
+
+    with request.text() as file:
+        while True:
+            gap = _BETWEEN_VALUES.match(buffer, place)
+            assert gap
+            line, place = line + gap[0].count("\n"), gap.end()
+            if buffer.startswith("]" if in_array else "[", place):
+                in_array, place = not in_array, place + 1
+                continue
+            try:
+                value, end = _DECODER.raw_decode(buffer, place)
+            except RecursionError:
+                raise broken(_TOO_DEEP) from None
+            except ValueError as error:
+                # The value may only be cut off by the end of the buffer.
+                rest = request.within_limit(buffer[place:])
+                if more := file.read(max(_BLOCK, len(rest))):
+                    buffer, place = rest + more, 0
+                    continue
+                if rest or in_array:
+                    raise broken(
+                        getattr(error, "msg", error) if rest else "the array is not closed"
+                    ) from None
+                return
+            raw = buffer[place:end]
+            yield line, raw, {"text": value} if isinstance(value, str) else value
+            line, place = line + raw.count("\n"), end
+
+
+def _usable(
+    request: Request, values: Iterator[tuple[int, str, Any]]
+) -> Iterator[tuple[_Record, int]]:
+    for line, raw, value in values:
+        if fault := _fault(raw, value):
+            request.reject(line, fault, raw)
+        else:
+            yield value, len(raw)
+
+
+def _fault(raw: str, value: Any) -> str | None:
+    if type(value) is _Ambiguous:
+        return "a field is given twice"
+    if not isinstance(value, dict) or not value:
+        return "not a JSON object with fields"
+    if (
+        len(raw) > 2 * _MOST_DEPTH
+        and raw.count("[") + raw.count("{") > _MOST_DEPTH
+        and _is_too_deep(value)
+    ):
+        return _TOO_DEEP
+    if "\\ud" in raw or "\\uD" in raw:
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            return "a text holds half of a surrogate pair"
+    return None
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_MOST_DEPTH):
+        items = (
+            item for each in level for item in (each.values() if isinstance(each, dict) else each)
+        )
+        level = [item for item in items if isinstance(item, dict | list)]
+    return bool(level)

@@ -1,0 +1,1 @@
+"""A first pipeline file, from a look at the data."""
