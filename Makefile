@@ -28,3 +28,4 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/ingest.py

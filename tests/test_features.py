@@ -143,3 +143,50 @@ def test_only_new_texts_are_tokenized(prepare, project):
     assert tokenized(rows, max_length=8) == 50
     with pytest.raises(UserError, match="takes 4 to 160 tokens"):
         tokenized(rows, max_length=161)
+
+
+def test_many_small_classes_still_fill_every_split(prepare):
+    _, examples = prepare("text,label", [(f"text {i}", f"class {i % 80}") for i in range(400)])
+    sizes = Counter(split for _, _, split in examples)
+    assert sizes == pytest.approx({"train": 320, "validation": 40, "test": 40}, abs=3)
+    assert len({label for _, label, split in examples if split == "train"}) == 80
+
+
+def test_an_empty_split_is_pointed_out(prepare, capsys):
+    prepare(
+        "text,label,author",
+        [(f"t {i}", i % 2, "me") for i in range(50)],
+        {"split": {"group": "author"}},
+    )
+    assert "There are no test rows" in capsys.readouterr().err
+
+
+def test_the_data_check(prepare, project, capsys):
+    rows = [
+        ("win", "a"),
+        ("WIN ", "b"),
+        ("rain", "a"),
+        ("café", "a"),
+        ("win " * 20, "b"),
+        ("ป", "a"),
+    ]
+    given = {"validation": "from data limit 1", "test": "from data limit 0"}
+    prepare("text,label", rows, given, max_length=10)
+    assert dict(project.rows("from data_check")) == pytest.approx(
+        {
+            "training_rows": 6,
+            "rows_with_no_text": 0,
+            "rows_with_no_label": 0,
+            "smallest_class": 2,
+            "largest_class": 4,
+            "duplicate_rows": 1,
+            "texts_with_conflicting_labels": 1,
+            "validation_rows_trained_on": 1,
+            "test_rows_trained_on": 0,
+            "share_cut": 1 / 6,
+            "unknown_token_rate": 1 / 28,
+            "share_losing_marks": 1 / 6,
+        }
+    )
+    warnings = capsys.readouterr().err
+    assert "may not know this language" in warnings and "drops accents" in warnings

@@ -1,9 +1,11 @@
 import csv
 import random
+import shutil
 
 import pytest
 
 from textmill import UserError
+from textmill.tasks.ingest.readers import delimited
 
 CLEAN = [("good, cheap", "pos"), ("bad", "neg")]
 
@@ -158,3 +160,22 @@ def test_random_tables_round_trip(project, seed):
     )
     project.configure(sources={"data": "data.csv"}).ingest()
     assert project.records() == rows
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_fast_and_the_careful_reader_agree_on_dirty_files(project, monkeypatch, seed):
+    rng = random.Random(seed)
+    dirt = ['"open,a', 'say "hi",b', "x,y,z", "", ",", "text,label", '"a\nb",c', "lone", '"",""']
+    lines = [rng.choice(dirt) if rng.random() < 0.03 else f'"t, {i}",a' for i in range(600)]
+    content = "text,label\n" + rng.choice(["\n", "\r\n"]).join(lines)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 200)
+
+    def read(name):
+        records = project.ingest(name, content, max_rejects=0.5)
+        return records, project.rows("select line, reason, raw from rejects order by line")
+
+    fast = read("a.csv")
+    shutil.rmtree(project.warehouse)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1 << 20)
+    monkeypatch.setattr(delimited, "parse_clean", lambda *_: None)
+    assert fast == read("a.csv")

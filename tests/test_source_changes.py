@@ -170,3 +170,30 @@ def test_a_mirror_matches_its_files_after_any_changes(project, seed):
         ingest(project, mode="mirror")
         expected = sorted((f"in/{name}.csv", n) for name, numbers in files.items() for n in numbers)
         assert sorted(project.rows("select _file, id from data")) == expected
+
+
+def test_a_log_that_grew_and_was_then_renamed_is_stored_once(project):
+    log = project.write("in/today.csv", rows(1, 2))
+    ingest(project)
+    log.unlink()
+    project.write("in/monday.csv", rows(1, 2, 3))
+    project.write("in/today.csv", rows(4))
+    assert ingest(project) == [1, 2, 3, 4]
+
+
+def test_a_record_that_is_only_read_again_does_not_override_its_correction(project):
+    project.write("in/a.csv", rows(1, 2))
+    ingest(project, key="id")
+    project.write("in/b.csv", "id,text\n1,corrected\n")
+    ingest(project, key="id")
+    project.write("in/a.csv", rows(1, 2, 3))
+    ingest(project, key="id")
+    assert project.column("select text from data where id = '1'") == ["corrected"]
+
+
+def test_a_renamed_source_keeps_the_rows_of_files_that_are_gone(project):
+    project.write("in/a.csv", rows(1))
+    ingest(project)
+    (project.folder / "in/a.csv").unlink()
+    project.configure(sources={"renamed": "in/*.csv"}).ingest()
+    assert project.column("select id from renamed") == [1]

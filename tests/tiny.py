@@ -83,7 +83,7 @@ def save(folder, architecture="bert", labels=None, seed=0, **settings):
     """An encoder or, with `labels`, a classifier whose outputs depend clearly on the text."""
     torch.manual_seed(seed)
     settings = {
-        **ARCHITECTURES[architecture],
+        **ARCHITECTURES.get(architecture, {}),
         "vocab_size": len(VOCABULARY),
         "pad_token_id": 1,
         **settings,

@@ -4,7 +4,7 @@ import csv
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 from duckdb import DuckDBPyRelation
 
@@ -31,8 +31,8 @@ def print_rows(rows: DuckDBPyRelation, format: str) -> None:
 
 
 def _stream(rows: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
-    while batch := cast(Any, rows).fetchmany(4096):  # DuckDB's stubs leave the method out.
-        yield from batch
+    for batch in rows.to_arrow_reader(4096):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _as_text(rows: DuckDBPyRelation) -> DuckDBPyRelation:

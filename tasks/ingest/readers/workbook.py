@@ -25,7 +25,8 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
                 )
         with request.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = _sheet_names(request, book.sheet_names)
-            yield from _read_sheet(request, {name: book.get_sheet_by_name(name) for name in names})
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+            yield from _read_sheet(request, sheets)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{request.name} is not a whole workbook: {error}") from None
 

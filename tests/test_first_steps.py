@@ -1,0 +1,77 @@
+"""`init`, trials with a limit, and estimates."""
+
+import json
+
+import pytest
+import tiny
+import yaml
+from project import stages
+
+from textmill.cli.app import main
+
+ROWS = tiny.labelled_rows(120)
+
+
+def init(project, name):
+    assert main(["init", str(project.folder / name), "-o", str(project.file)]) == 0
+    return yaml.safe_load(project.file.read_text())
+
+
+def test_init_writes_a_file_that_runs(project, encoder):
+    rows = [(i, "web", f"{text} and the", label) for i, (text, label) in enumerate(ROWS)]
+    project.write_csv("Tickets 2026.csv", "Ticket ID,channel,what: it's #1,team", rows)
+    spec = init(project, "Tickets 2026.csv")
+    assert (spec["text"], spec["label"]) == ("what: it's #1", "team")
+    assert (spec["score"]["key"], spec["model"][-16:]) == ("Ticket ID", "all-MiniLM-L6-v2")
+    project.configure(model=encoder).run()
+    assert project.value("select count(*) from predictions") == 120
+    assert main(["init", str(project.folder / "Tickets 2026.csv"), "-o", str(project.file)]) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "model"),
+    [
+        ("今天天气很好", "chinese"),
+        ("今日はいい天気", "multilingual"),
+        ("çok güzel", "multilingual"),
+    ],
+)
+def test_init_finds_pairs_and_a_model_for_the_script(project, text, model):
+    rows = [{"premise": f"{text}{i}", "hypothesis": text, "label": i % 3} for i in range(30)]
+    project.write("a.json", json.dumps(rows))
+    spec = init(project, "a.json")
+    assert spec["text"] == ["premise", "hypothesis"] and model in spec["model"]
+
+
+def test_init_handles_no_header_and_labels_as_folders(project):
+    for index, (text, label) in enumerate(ROWS):
+        project.write(f"docs/{label}/{index}.txt", text)
+    assert init(project, "docs")["label"] == "folder"
+    project.file.unlink()
+    project.write("a.tsv", "".join(f"{label}\t{text}\n" for text, label in ROWS))
+    spec = init(project, "a.tsv")
+    assert (spec["text"], spec["label"]) == ("column1", "column0")
+
+
+def test_a_trial_leaves_the_real_tables(trained):
+    trained.write_csv("inbox/2.csv", "text,truth", ROWS)
+    before = (trained.stored / "manifest.json").read_bytes()
+    assert stages(trained.pipeline.score(limit=10)) == ["ingest", "score"]
+    assert len(trained.pipeline.trial.sql("from predictions")) == 10
+    assert "train" in stages(trained.pipeline.run(limit=40))
+    assert trained.pipeline.trial.status().sources == {"labelled": 40, "inbox": 40}
+    assert (trained.stored / "manifest.json").read_bytes() == before
+    assert trained.value("select count(*) from predictions") == 800
+
+
+def test_estimates_follow_the_size_of_the_data(project, encoder):
+    def estimate(copies):
+        project.write_csv("data.csv", "text,label", ROWS * copies)
+        pipeline = project.configure(
+            model=encoder, sources={"data": "data.csv"}, train={"from": "data", "epochs": 2}
+        )
+        return {step.stage: step for step in pipeline.plan()}
+
+    small, large = estimate(1), estimate(100)
+    assert large["ingest"].disk_bytes == pytest.approx(100 * small["ingest"].disk_bytes, rel=0.01)
+    assert large["train"].seconds > 10 * small["train"].seconds > 0

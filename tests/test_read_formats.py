@@ -1,0 +1,248 @@
+"""Every format but delimited text and Parquet, loose and inside archives."""
+
+import gzip
+import io
+import json
+import random
+import sqlite3
+import tarfile
+import zipfile
+from contextlib import closing
+from datetime import date
+
+import duckdb
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from textmill import UserError
+from textmill.tasks.ingest import archives
+from textmill.tasks.ingest.readers import request
+
+NAMES = ["text", "label", "note"]
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def tarred(members):
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
+        for name, data in members.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return content.getvalue()
+
+
+def as_bytes(kind, rows, scratch):
+    records = [dict(zip(NAMES, row, strict=True)) for row in rows]
+    table = pa.Table.from_pylist(records)
+    match kind:
+        case "json":
+            return json.dumps(records, indent=1).encode()
+        case "jsonl":
+            return "\n".join(json.dumps(each, ensure_ascii=False) for each in records).encode()
+        case "xlsx":
+            return workbook(data=[NAMES, *rows])
+        case "parquet":
+            pq.write_table(table, scratch)
+        case "arrow" | "feather":
+            start = pa.ipc.new_stream if kind == "arrow" else pa.ipc.new_file
+            with start(scratch, table.schema) as writer:
+                writer.write_table(table)
+        case "duckdb":
+            with duckdb.connect(scratch) as database:
+                database.from_arrow(table).create("odd name")
+        case "sqlite":
+            with closing(sqlite3.connect(scratch)) as database, database:
+                database.execute('create table "a ""b" (text, label, note)')
+                database.executemany('insert into "a ""b" values (?, ?, ?)', rows)
+    return scratch.read_bytes()
+
+
+KINDS = ["json", "jsonl", "xlsx", "parquet", "arrow", "feather", "duckdb", "sqlite"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_tables_round_trip_loose_and_packed(project, tmp_path, kind):
+    rng = random.Random(kind)
+    pieces = ['"', ",", "\t", "\n", " ", "\\", "[", "}", "ป่า", "バス", "İ", "007", "null", "\u2028"]
+    rows = [
+        tuple("x" + "".join(rng.choices(pieces, k=rng.randint(0, 5))) + "y" for _ in NAMES)
+        for _ in range(200)
+    ]
+    content, name = as_bytes(kind, rows, tmp_path / "scratch"), f"data.{kind}"
+    project.write(name, content)
+    project.write(f"{name}.gz", gzip.compress(content))
+    project.write("all.zip", zipped({f"a/{name}": content, f"__MACOSX/a/._{name}": b"\0"}))
+    project.write("all.tar.gz", tarred({f"./a/{name}": content, "README": b"hi"}))
+    for path in (name, f"{name}.gz", "all.zip", f"all.tar.gz/*/*.{kind}"):
+        project.configure(sources={"data": path}).ingest()
+        assert project.records() == rows, path
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '[{"text": "a"}, {"text": "b"}]',
+        '{"text": "a"}\n{"text": "b"}\n',
+        '{\n "text": "a"\n}\n{\n "text": "b"\n}',
+        '\ufeff[\r\n"a",\r\n"b"]',
+    ],
+)
+@pytest.mark.parametrize("name", ["data.json", "data.jsonl"])
+def test_the_content_tells_json_arrays_from_lines(project, name, content):
+    assert project.ingest(name, content) == [("a",), ("b",)]
+
+
+def test_an_array_that_is_cut_off_stores_nothing(project):
+    with pytest.raises(UserError, match=r"data.json, from line 2: not valid JSON"):
+        project.ingest("data.json", '[{"text": "a"},\n{"text": "b')
+
+
+def test_a_workbook_loses_no_row_to_blanks(project):
+    rows = [
+        ["March"],
+        [],
+        ["id", "text", "day"],
+        [None, "first", date(2026, 3, 4)],
+        [],
+        ["007", "second", None],
+        [8, 12, date(2026, 3, 5)],
+    ]
+    assert project.ingest("data.xlsx", workbook(notes=[["made by"], ["us"]], rows=rows)) == [
+        (None, "first", date(2026, 3, 4)),
+        ("007", "second", None),
+        ("8", "12", date(2026, 3, 5)),
+    ]
+
+
+def test_a_workbook_that_starts_with_a_blank_cell_keeps_that_column(project):
+    content = workbook(data=[[None, "text"], [0, "a"], [1, "b"]])
+    assert project.ingest("data.xlsx", content) == [(0, "a"), (1, "b")]
+
+
+def test_two_fitting_sheets_are_ambiguous(project):
+    content = workbook(March=[["text"], ["a"]], April=[["text"], ["b"]])
+    with pytest.raises(UserError, match=r"\['March', 'April'\].*`sheet`"):
+        project.ingest("data.xlsx", content)
+    assert project.ingest("data.xlsx", content, sheet="april") == [("b",)]
+
+
+def test_a_database_names_its_tables_and_its_log_is_read(project):
+    with closing(sqlite3.connect(project.folder / "app.db", isolation_level=None)) as database:
+        database.executescript(
+            "pragma journal_mode = wal; create table other (a); create table posts (text);"
+            "insert into posts values ('a')"
+        )
+        with pytest.raises(UserError, match=r"tables other, posts.*`table`"):
+            project.configure(sources={"data": "app.db"}).ingest()
+        pipeline = project.configure(sources={"data": {"path": "app.db", "table": "posts"}})
+        pipeline.ingest()
+        database.execute("insert into posts values (2)")
+        pipeline.ingest()
+    assert project.records() == [("a",), ("2",)]
+
+
+def test_lines_keep_their_numbers(project):
+    rows = project.ingest("in/a.txt", '"one", two\r\n\r\nป่า\u2028ปา\n#3')
+    assert rows == [('"one", two', 1, "in"), ("ป่า\u2028ปา", 3, "in"), ("#3", 4, "in")]
+
+
+def test_documents_have_their_folders_names(project):
+    project.write("all.tgz", tarred({"r/pos/1.txt": b"good\n\nfilm\n", "r/neg/1.txt": b"bad"}))
+    project.configure(sources={"data": {"path": "all.tgz/r", "format": "documents"}}).ingest()
+    assert project.rows("select text, folder, _file from data order by text") == [
+        ("bad", "neg", "all.tgz/r/neg/1.txt"),
+        ("good\n\nfilm", "pos", "all.tgz/r/pos/1.txt"),
+    ]
+
+
+def test_conll_sentences(project):
+    content = "-DOCSTART- O\n\n# sent_id = 1\n#tag\tO\nParis\tB-loc\n\t\nhi O\n\n\nbad\n"
+    assert project.ingest("data.conll", content, max_rejects=0.5) == [
+        ("#tag Paris", ["#tag", "Paris"], ["O", "B-loc"]),
+        ("hi", ["hi"], ["O"]),
+    ]
+    assert project.rows("select line, raw from rejects") == [(10, "bad")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "café €"),
+        ("cp1254", "IŞIK İZMİR"),
+        ("shift-jis", "バスと表"),
+        ("gbk", "今天很好"),
+        ("tis-620", "ป่า"),
+        ("utf-16", "ป่า バス"),
+    ],
+)
+def test_encodings(project, encoding, text):
+    for name, content in {"a.csv": f"text\n{text}\n", "a.json": f'["{text}"]'}.items():
+        with pytest.raises(UserError, match=f"{name}.*`encoding`"):
+            project.ingest(name, content.encode(encoding))
+        assert project.ingest(name, content.encode(encoding), encoding=encoding) == [(text,)]
+
+
+def test_members_never_land_where_their_names_say(project, tmp_path):
+    names = ["../../../../../../escaped.csv", f"{tmp_path}/absolute.csv"]
+    assert len(project.ingest("a.tgz", tarred(dict.fromkeys(names, b"text\nhi\n")))) == 2
+    assert list(tmp_path.rglob("*.csv")) == []
+
+
+def test_only_the_changed_member_of_an_archive_is_read_again(project):
+    project.ingest("a.zip", zipped({"1.csv": "text\na\n", "2.csv": "text\nb\n"}))
+    project.write("a.zip", zipped({"1.csv": "text\na\n", "2.csv": "text\nb\nc\n"}))
+    assert project.pipeline.ingest()[0].outcome.rows_in == 2
+    assert project.records() == [("a",), ("b",), ("c",)]
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar.gz", "a.csv.gz", "a.xlsx", "a.arrow", "a.db"])
+def test_a_file_that_is_cut_off_is_named(project, name):
+    whole = gzip.compress(random.Random(0).randbytes(5000))
+    with pytest.raises(UserError, match=name):
+        project.ingest(name, whole[:2000])
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("a.zip", lambda data: zipped({"a.csv": data})),
+        ("a.tgz", lambda data: tarred({"a.csv": data})),
+        ("a.csv.gz", gzip.compress),
+        ("a.xlsx", lambda data: zipped({"xl/sharedStrings.xml": data})),
+    ],
+)
+def test_expansion_has_a_limit(project, monkeypatch, name, pack):
+    monkeypatch.setattr(archives, "_ALWAYS_ALLOWED_BYTES", 1 << 20)
+    with pytest.raises(UserError, match="over 200 times its size"):
+        project.ingest(name, pack(b"a" * (4 << 20)))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.txt", "a.conll"])
+def test_a_record_has_a_limit(project, name):
+    with pytest.raises(UserError, match="over the limit of 33,554,432 characters"):
+        project.ingest(name, "a" * (request.RECORD_LIMIT + 10))
+
+
+def test_json_nesting_has_a_limit(project):
+    deep = '{"text": "a", "x": ' + "[" * 101 + "]" * 101 + "}\n"
+    with pytest.raises(UserError, match="nests over 100 levels"):
+        project.ingest("a.jsonl", deep)

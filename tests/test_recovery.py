@@ -1,0 +1,60 @@
+"""A fault in one place costs nothing in another, and its advice works."""
+
+import json
+import shutil
+
+import pytest
+import tiny
+from project import stages
+
+from textmill import TextmillError, UserError
+
+
+def test_a_failed_training_does_not_cost_the_night(trained):
+    trained.write("inbox/2.csv", "text\nwin a prize\n")
+    with pytest.raises(UserError, match="diverged"):
+        trained.configure(train={"from": "labelled", "learning_rate": 1e30}).run()
+    assert trained.value("select count(*) from predictions") == 801
+
+
+def test_a_broken_training_query_does_not_cost_the_night(trained):
+    trained.write("inbox/2.csv", "text\nwin a prize\n")
+    assert stages(trained.configure(train={"from": "selec oops"}).score()) == ["ingest", "score"]
+
+
+def test_a_new_export_does_not_hide_a_changed_tokenizer(trained):
+    folder = trained.pipeline.status().model_folder
+    definition = json.loads((folder / "tokenizer.json").read_text())
+    definition["normalizer"]["lowercase"] = False
+    (folder / "tokenizer.json").write_text(json.dumps(definition))
+    with pytest.raises(TextmillError, match="no longer gives the token ids"):
+        trained.configure(export={"fidelity": "exact"}).run()
+    shutil.rmtree(folder)
+    with pytest.raises(TextmillError, match="missing or damaged"):
+        trained.pipeline.predict("win")
+    assert stages(trained.pipeline.run()) == ["train", "export", "promote", "score"]
+    assert trained.column("select distinct model_version from predictions") == [2]
+
+
+def test_a_model_with_no_graph_scores_with_pytorch(project, tmp_path):
+    shape = {**tiny.ARCHITECTURES["roberta"], "attention_window": 8}
+    folder = tiny.save(tmp_path / "model", "longformer", ["a", "b"], **shape)
+    texts = [text for text, _ in tiny.labelled_rows(9)]
+    project.write_csv("data.csv", "text", zip(texts))
+    project.configure(model=folder, sources={"data": "data.csv"}, score={"from": "data"}).score()
+    found = project.column("select probabilities['a'] from predictions order by _row")
+    expected = [each["a"] for each in tiny.reference_probabilities(folder, texts)]
+    assert found == pytest.approx(expected, abs=1e-4)
+    assert project.column("select engine from models") == ["torch"]
+
+
+def test_history_outlives_a_change_of_a_columns_type(scored):
+    scored.write("inbox/2.csv", "id,text,stars\n98,win,4\n")
+    scored.pipeline.score()
+    scored.write("inbox/3.csv", "id,text,stars\n99,rain,n/a\n")
+    scored.pipeline.score()
+    rows = scored.rows(
+        "select id, stars from prediction_history where stars is not null order by 1"
+    )
+    assert rows == [("98", "4"), ("99", "n/a")]
+    assert scored.value("select count(*) from prediction_history") == 42
