@@ -9,6 +9,9 @@ create macro text_hash
     (text) as if(is_blank(text), null, md5(text)::uuid),
     (text, pair) as if(is_blank(text) or is_blank(pair), null, md5(strlen(text) || ':' || text || pair)::uuid);
 
+create macro example_hash(text, pair, negative) as
+    md5(text_hash(text, pair)::varchar || text_hash(negative)::varchar)::uuid;
+
 -- Texts that differ only in case or spacing are one text to most models.
 create macro text_key
     (text) as md5(lower(tidy(text)))::uuid,

@@ -4,6 +4,8 @@ Raise a stage's number when the same inputs start to give another output.
 """
 
 from textmill.fingerprint import fingerprint
+from textmill.models.folder import Tokenization
+from textmill.tasks.base import identify
 from textmill.tasks.context import Context
 from textmill.warehouse.manifest import Manifest, TrainingSet, Version
 
@@ -11,15 +13,15 @@ _FEATURES, _TRAIN, _EXPORT, _SCORE = 1, 1, 1, 1
 
 
 def training_inputs(context: Context, manifest: Manifest) -> str:
-    spec, base = context.spec, context.base(manifest)
+    spec, base = context.spec, identify(context, manifest)
     assert spec.train
     selections = [(each.key, each.inputs(manifest)) for each in context.selections_of("train")]
-    settings = [spec.text, spec.label, spec.max_length, spec.train.split.model_dump()]
-    return fingerprint(_FEATURES, selections, settings, base and base.revision)
+    settings = [spec.text, spec.label_names, spec.modelling, spec.train.split.model_dump()]
+    return fingerprint(_FEATURES, selections, settings, base and base.identity)
 
 
-def feature_cache(tokenizer: str, max_length: int, pairs: bool) -> str:
-    return fingerprint(_FEATURES, tokenizer, max_length, pairs)
+def feature_cache(tokenizer: str, rules: Tokenization) -> str:
+    return fingerprint(_FEATURES, tokenizer, rules.model_dump())
 
 
 def training_settings(context: Context, training_set: TrainingSet) -> str:
@@ -27,8 +29,8 @@ def training_settings(context: Context, training_set: TrainingSet) -> str:
     spec = context.spec
     assert spec.train
     chosen = spec.train.model_dump(exclude={"device"}, exclude_defaults=True)
-    columns = [spec.text, spec.label, spec.max_length]
-    return fingerprint(_TRAIN, spec.task, chosen, columns, training_set.base.revision)
+    columns = [spec.text, spec.label_names]
+    return fingerprint(_TRAIN, spec.modelling, chosen, columns, training_set.base.identity)
 
 
 def weights(context: Context, training_set: TrainingSet) -> str:
@@ -37,8 +39,8 @@ def weights(context: Context, training_set: TrainingSet) -> str:
     # The queries count through the examples that they gave, not through their wording.
     queries = {"from_", "validation", "test", "split", "device"}
     chosen = spec.train.model_dump(exclude=queries, exclude_defaults=True)
-    data = [training_set.fingerprint, training_set.features, training_set.base.revision]
-    return fingerprint(_TRAIN, spec.task, chosen, data)
+    data = [training_set.fingerprint, training_set.features, training_set.base.identity]
+    return fingerprint(_TRAIN, spec.modelling, chosen, data)
 
 
 def version(context: Context, manifest: Manifest) -> str | None:
@@ -47,8 +49,8 @@ def version(context: Context, manifest: Manifest) -> str | None:
     if spec.train:
         source: object = manifest.weights and manifest.weights.fingerprint
     else:
-        base = context.base(manifest)
-        source = base and [base.revision, spec.task, spec.max_length, context.pairs]
+        base = identify(context, manifest)
+        source = base and [base.identity, spec.modelling, spec.pairs]
     return fingerprint(_EXPORT, source, spec.export.fidelity) if source else None
 
 
@@ -60,6 +62,12 @@ def wanted_version(context: Context, manifest: Manifest) -> Version | None:
 
 def scoring_inputs(context: Context, manifest: Manifest) -> str:
     spec = context.spec
-    selection = context.selections.get("score.from")
-    rows = spec.score and selection and [selection.inputs(manifest), spec.score.key]
-    return fingerprint(_SCORE, rows, spec.text)
+    selections = [each for each in context.selections.values() if each.key.startswith("score.")]
+    settings = spec.score and spec.score.model_dump(include={"key", "match"})
+    return fingerprint(
+        _SCORE,
+        [each.inputs(manifest) for each in selections],
+        settings,
+        spec.task,
+        spec.scored_text,
+    )

@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from textmill.errors import UserError
-from textmill.fingerprint import fingerprint
-from textmill.models.base import cached, download, model_files
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.digests import Digests
 from textmill.tasks.selection import Selection
 from textmill.warehouse.database import connect
-from textmill.warehouse.manifest import Base, Manifest
 from textmill.warehouse.store import Store
 
 
@@ -45,6 +41,7 @@ class Context:
             "train.validation": train and train.validation,
             "train.test": train and train.test,
             "score.from": score and score.from_,
+            "score.match.against": score and score.match and score.match.against,
         }
         parsed: dict[str, Selection | UserError] = {}
         with connect() as connection:
@@ -79,47 +76,6 @@ class Context:
             log.warning("%s", message)
 
     @property
-    def pairs(self) -> bool:
-        return len(self.spec.text) == 2
-
-    @property
     def text_columns(self) -> str:
-        """Of our own tables, as a select list."""
-        return "text, text_pair" if self.pairs else "text"
-
-    def _local_model(self) -> Path | None:
-        named = self.file.expand(self.spec.model)
-        folder = self.file.folder / named
-        if folder.is_dir():
-            return folder
-        if named.startswith((".", "/")) or named.count("/") > 1:
-            raise UserError(f"The model folder {folder} does not exist.")
-        return None
-
-    def model_at_hand(self) -> Path | None:
-        """The base model's folder, if it needs no download."""
-        return self._local_model() or cached(self.file.expand(self.spec.model), self.spec.revision)
-
-    @property
-    def _hub_name(self) -> str:
-        return f"{self.file.expand(self.spec.model)}@{self.spec.revision or 'main'}"
-
-    def base(self, manifest: Manifest) -> Base | None:
-        """The model to start from, with no network. None for a hub model before its first use."""
-        if folder := self._local_model():
-            digests = [(path.name, self.digests.of(path)) for path in model_files(folder)]
-            return Base(name=self.spec.model, revision=fingerprint(digests))
-        commit = manifest.hub_commits.get(self._hub_name)
-        return Base(name=self.spec.model, revision=commit) if commit else None
-
-    def fetch_base(self) -> tuple[Base, Path]:
-        """The model to start from, and its folder. A hub model stays at its first commit."""
-        base = self.base(self.store.read())
-        if base and (folder := self._local_model()):
-            return base, folder
-        model_id = self.file.expand(self.spec.model)
-        folder = download(model_id, base.revision if base else self.spec.revision)
-        if not base:
-            with self.store.commit() as manifest:
-                manifest.hub_commits[self._hub_name] = folder.name
-        return Base(name=self.spec.model, revision=folder.name), folder
+        """Of our own tables, as a select list: what the model reads at once."""
+        return "text, text_pair" if self.spec.pairs else "text"

@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from textmill.tasks.base import model_origin
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import find_changes
 from textmill.tasks.planner import Stage, Step
@@ -55,7 +56,7 @@ def _costs(
 
     labelled, passes = bytes_of("train.from", whole), 1.0
     if spec.train:
-        recipe = choose_recipe(spec.train, max(labelled // _USUAL_BYTES_PER_ROW, 1), width)
+        recipe = choose_recipe(spec, max(labelled // _USUAL_BYTES_PER_ROW, 1), width)
         passes += 3 * recipe.steps / recipe.steps_per_epoch * (1 - spec.train.split.validation)
     to_score = bytes_of(
         "score.from", whole if "promote" in due or not manifest.published else unread
@@ -75,10 +76,13 @@ def _costs(
 
 def _model_shape(context: Context, manifest: Manifest) -> dict[str, int]:
     """Empty for a model that has not been downloaded yet."""
-    if manifest.live:
+    if not (origin := model_origin(context)):
+        model = context.spec.model
+        return {"hidden_size": model.width or 0, "num_hidden_layers": model.layers or 0}
+    if manifest.live and context.has_folder(manifest.version(manifest.live).folder):
         folder: Path | None = context.store.folder / manifest.version(manifest.live).folder
     else:
-        folder = context.model_at_hand()
+        folder = origin.at_hand()
     config = json.loads((folder / "config.json").read_bytes()) if folder else {}
     distilbert = {"dim": "hidden_size", "n_layers": "num_hidden_layers"}
     return {distilbert.get(key, key): value for key, value in config.items() if type(value) is int}

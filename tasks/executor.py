@@ -13,6 +13,7 @@ import duckdb
 from textmill.errors import TextmillError
 from textmill.progress import log
 from textmill.tasks.context import Context, Outcome
+from textmill.tasks.features.columns import example_label, example_texts
 from textmill.tasks.planner import (
     Goal,
     Stage,
@@ -21,6 +22,7 @@ from textmill.tasks.planner import (
     selections_for,
     stages_of,
 )
+from textmill.tasks.score.sides import candidates_of
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.workspace import Workspace
 
@@ -92,11 +94,17 @@ def _check_columns(context: Context, goal: Goal) -> None:
     with Workspace.open(context.store) as workspace:
         for selection in selections_for(context, goal):
             columns = selection.bind(workspace, manifest, "_checked")
-            columns.texts(spec.text)
-            if selection.key != "score.from":
-                columns.find(spec.label, "`label`")
-            for name in spec.score.key if spec.score and selection.key == "score.from" else ():
-                columns.find(name, "score.key")
+            if selection.key.startswith("train."):
+                example_texts(spec, columns)
+                example_label(spec, columns)
+            elif spec.score and selection.key == "score.from":
+                columns.texts(spec.scored_text)
+                for name in spec.score.key:
+                    columns.find(name, "score.key")
+                for name in spec.score.match.within if spec.score.match else ():
+                    columns.find(name, "score.match.within")
+            else:
+                candidates_of(spec, columns)
 
 
 def _run(stage: Stage, context: Context, goal: Goal) -> StageRun:

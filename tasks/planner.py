@@ -9,7 +9,7 @@ from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import find_changes, pass_over
 from textmill.tasks.selection import Selection
-from textmill.warehouse.manifest import Manifest
+from textmill.warehouse.manifest import Manifest, Weights
 
 Stage = Literal["ingest", "features", "train", "export", "promote", "score"]
 Goal = Literal["run", "ingest", "train", "score"]
@@ -114,6 +114,8 @@ def _ingest(context: Context, manifest: Manifest, needed: set[str]) -> tuple[str
 def _features(context: Context, manifest: Manifest) -> str | None:
     if not manifest.training_set:
         return "the training data has not been prepared"
+    if not context.has_folder(manifest.training_set.words_folder or ""):
+        return "the prepared tokenizer is gone"
     if manifest.training_set.inputs != addresses.training_inputs(context, manifest):
         return "the training data, the model or their settings changed"
     if any(selection.reads_clock for selection in context.selections_of("train")):
@@ -139,12 +141,22 @@ def _train(context: Context, manifest: Manifest) -> str | None:
 
 
 def _export(context: Context, manifest: Manifest) -> str | None:
-    version = addresses.wanted_version(context, manifest)
+    version, weights = addresses.wanted_version(context, manifest), manifest.weights
+    if weights and context.spec.train and not _may_export(context, weights):
+        return None
     if not version:
         return f"the model has no graph at fidelity {context.spec.export.fidelity}"
     if version.awaits_rows not in (None, addresses.scoring_inputs(context, manifest)):
         return "there may now be enough rows to check an int8 graph"
     return None
+
+
+def _may_export(context: Context, weights: Weights) -> bool:
+    """Not if the file now describes another kind of model, or the weights are gone."""
+    spec = context.spec
+    return (weights.task, weights.pairs) == (spec.task, spec.pairs) and context.has_folder(
+        weights.folder
+    )
 
 
 def _promote(context: Context, manifest: Manifest) -> str | None:
@@ -162,8 +174,9 @@ def _score(context: Context, manifest: Manifest) -> str | None:
         return f"the predictions are not from the live version, {manifest.live}"
     if published.inputs != addresses.scoring_inputs(context, manifest):
         return "the rows to score changed"
-    if context.selections["score.from"].reads_clock:
-        return "score.from reads the clock"
+    for selection in context.selections_of("score"):
+        if selection.reads_clock:
+            return f"{selection.key} reads the clock"
     return None
 
 

@@ -110,15 +110,24 @@ class Columns:
     def type_of(self, name: str) -> str:
         return next(kind for each, kind in self.types.items() if each.casefold() == name.casefold())
 
+    def has(self, name: str) -> bool:
+        return any(each.casefold() == name.casefold() for each in self.as_written)
+
     def texts(self, names: list[str]) -> list[str]:
-        """SQL for the one or two texts of a row."""
-        return [f"{self.find(name, '`text`')}::varchar" for name in names]
+        """SQL for the texts of a row."""
+        return [as_text(self.find(name, "`text`"), self.type_of(name.strip())) for name in names]
+
+
+def as_text(column: str, kind: str) -> str:
+    """A list of words is those words with spaces between them."""
+    return f"array_to_string({column}, ' ')" if kind == "VARCHAR[]" else f"{column}::varchar"
 
 
 def named_texts(texts: list[str]) -> str:
     """A select list with the column names that the tokenizer expects."""
     return ", ".join(
-        f"{sql} as {name}" for sql, name in zip(texts, ("text", "text_pair"), strict=False)
+        f"{sql} as {name}"
+        for sql, name in zip(texts, ("text", "text_pair", "text_negative"), strict=False)
     )
 
 

@@ -16,10 +16,12 @@ class Status:
     rejects: int
     live_version: int | None
     model_folder: Path | None
+    task: str | None
     engine: str | None
     metrics: dict[str, dict[str, float]]
     """Of the live version, by split and name."""
     predictions: int | None
+    matches: int | None
     last_failure: str | None
     """If the latest run of a stage failed, its message."""
 
@@ -42,7 +44,9 @@ def status(context: Context) -> Status:
         live_version=manifest.live,
         model_folder=store.folder / live.folder if live else None,
         engine=live.engines[0] if live else None,
+        task=live.task if live else None,
         metrics=metrics,
+        matches=published.matches.pairs.rows if published and published.matches else None,
         predictions=sum(part.rows for part in published.parts) if published else None,
         last_failure=failures[0][0] if failures else None,
     )

@@ -1,21 +1,21 @@
 with candidates as not materialized (
-    select $texts, label, text_hash from _examples where split = 'validation'
+    select $texts, text_hash from _inputs where split = 'validation'
     union all
-    select $texts, null, text_hash($texts) from _to_score
+    select $texts, text_hash($texts) from _to_score
 ),
 first as (
     select distinct text_hash
     from candidates
-    anti join (from _examples where split = 'train') using (text_hash)
+    anti join (from _inputs where split = 'train') using (text_hash)
     where text_hash is not null
     order by text_hash
     limit 4 * $limit
 ),
 -- A text in another case or spacing is the same text to most models.
 keyed as (select *, text_key($texts) as text_key from candidates semi join first using (text_hash))
-select $texts, label
+select $texts
 from keyed
-anti join (select text_key($texts) as text_key from _examples where split = 'train') using (text_key)
-qualify row_number() over (partition by text_key order by label nulls last, text_hash) = 1
+anti join (select text_key($texts) as text_key from _inputs where split = 'train') using (text_key)
+qualify row_number() over (partition by text_key order by text_hash) = 1
 order by text_hash
 limit $limit

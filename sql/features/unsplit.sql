@@ -1,6 +1,6 @@
 -- Rows with no recorded split, and the splits of earlier rows with their text or their group.
 with new as (
-    select text_key, group_key, min(label) as label, max(time_value) as time_value, count(*) as size
+    select text_key, group_key, min(stratum) as label, max(time_value) as time_value, count(*) as size
     from _labelled anti join _splits using (text_key, group_key)
     where given is null
     group by all

@@ -1,7 +1,5 @@
 select
-    null::varchar as prediction,
-    null::float as confidence,
-    null::map(varchar, float) as probabilities,
+    $columns,
     null::boolean as truncated,
     null::varchar as engine,
     null::timestamptz as scored_at,

@@ -9,7 +9,7 @@ select
     null::varchar as engine,
     null::bigint as checked_rows,
     null::double as same_answer,
-    null::double as probability_difference,
+    null::double as mean_difference,
     null::varchar as path,
     null::timestamptz as created_at
 where false

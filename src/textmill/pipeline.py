@@ -82,6 +82,12 @@ class Pipeline:
 
         return predict(self._context(), [texts] if isinstance(texts, str) else texts)
 
+    def tokens(self, *texts: str, mask: Sequence[str] | None = None) -> pa.Table:
+        """A text's or a pair's tokens. `mask` hides the pieces that it names, or random ones."""
+        from textmill.tasks.show_tokens import show_tokens
+
+        return show_tokens(self._context(), texts, mask)
+
     def sql(self, query: str) -> pa.Table:
         """Query the warehouse. This pipeline's views need no schema prefix."""
         return run_query(self.store, query)

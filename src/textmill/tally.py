@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 class Tally(BaseModel):
     rows: int = 0
-    changed: int = 0
-    """Rows with another answer."""
+    answers: float = 0
+    """One for each row, or the labels or entities of both sides together."""
+    changed: float = 0
     difference: float = 0.0
     squared_difference: float = 0.0
 
@@ -17,7 +18,7 @@ class Tally(BaseModel):
 
     @property
     def same_answer(self) -> float:
-        return 1 - self.changed / self.rows
+        return 1 - self.changed / self.answers if self.answers else 1.0
 
     @property
     def mean_difference(self) -> float:
@@ -25,6 +26,6 @@ class Tally(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"same answer as fp32 on {self.same_answer:.2%} of {self.rows:,} rows, "
-            f"mean probability difference {self.mean_difference:.4f}"
+            f"{self.same_answer:.2%} agreement with fp32 on {self.rows:,} rows, "
+            f"mean difference {self.mean_difference:.4f}"
         )

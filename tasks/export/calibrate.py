@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from textmill.models import framing
 from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.engine import OnnxEngine, usable_cores
-from textmill.models.folder import FP32, graph_path
+from textmill.models.folder import FP32, ModelInfo, graph_path
 from textmill.progress import track
 from textmill.tasks.export.graph import operand, save
 from textmill.tasks.export.rewrite import holds_tokens
@@ -46,6 +47,7 @@ def calibrate(folder: Path, rows: TokenBatch) -> dict[str, Activations]:
     model.graph.outputs.extend(inputs.values())
     tapped = graph_path(folder, _TAPPED)
     save(model, tapped)
+    rows = framing.split(rows, ModelInfo.read(folder).tokenization).batch
     groups = list(rows.same_length_groups(_TOKENS_PER_RUN))
     with OnnxEngine(folder, _TAPPED) as engine, ThreadPoolExecutor(usable_cores()) as threads:
         tapped.unlink()
@@ -53,16 +55,22 @@ def calibrate(folder: Path, rows: TokenBatch) -> dict[str, Activations]:
         def measure(group: Ints) -> list[Floats]:
             _, *seen = engine.all_outputs(rows.take(group))
             flat = (values.reshape(-1, values.shape[-1]) for values in seen)
-            return [np.stack([x.min(0), x.max(0), x.sum(0), np.square(x).sum(0)]) for x in flat]
+            return [
+                np.stack(
+                    [x.min(0), x.max(0), x.sum(0), np.square(x).sum(0), np.full_like(x[0], len(x))]
+                )
+                for x in flat
+            ]
 
         measured = []
         with track("calibrate", len(rows)) as advance:
             for group, figures in zip(groups, threads.map(measure, groups), strict=True):
                 measured.append(figures)
                 advance(len(group))
-    activations, tokens = {}, len(rows.ids)
+    activations = {}
     for name, by_group in zip(inputs, zip(*measured, strict=True), strict=True):
-        lows, highs, sums, squares = np.stack(by_group, axis=1)
+        lows, highs, sums, squares, counts = np.stack(by_group, axis=1)
+        tokens = int(counts[:, 0].sum())
         mean = sums.sum(0, dtype=np.float64) / tokens
         variance = np.maximum(squares.sum(0, dtype=np.float64) / tokens - mean**2, 0)
         activations[name] = Activations(lows, highs, mean, variance, tokens)

@@ -39,7 +39,7 @@ def export_portable(network: Network, example: TokenBatch, folder: Path) -> None
                 network,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=["logits"],
+                output_names=[network.output_name],
                 dynamic_shapes=[{0: dynamic, 1: dynamic}] * len(inputs),
                 opset_version=_OPSET,
                 verbose=False,

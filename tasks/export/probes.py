@@ -1,6 +1,8 @@
 """Made-up texts that are stored with a model, and replayed wherever it scores."""
 
-from textmill.models.tokenizer import Row
+from textmill.models.backends import Row
+from textmill.models.folder import Tokenization
+from textmill.models.tokenizer import MASK
 
 _TEXTS = (
     "a",
@@ -14,16 +16,21 @@ _TEXTS = (
 _LONGEST = 1100
 
 
-def probe_texts(pairs: bool) -> list[Row]:
-    if pairs:
+def with_outputs(rows: list[Row], rules: Tokenization) -> list[Row]:
+    """A masked LM gives nothing for a text with no gap."""
+    return [(f"{MASK} {row[0]}",) for row in rows] if rules.outputs_per == "mask" else rows
+
+
+def probe_texts(rules: Tokenization) -> list[Row]:
+    if rules.pairs:
         return list(zip(_TEXTS, _TEXTS[1:] + _TEXTS[:1], strict=True))
-    return [(text,) for text in _TEXTS]
+    return with_outputs([(text,) for text in _TEXTS], rules)
 
 
-def long_texts(pairs: bool, max_length: int) -> list[Row]:
+def long_texts(rules: Tokenization) -> list[Row]:
     """Lengths that an exported graph could get wrong: around 128, and the most that it takes."""
     texts = [
         " ".join(_TEXTS[1].split()[i % 8] for i in range(words))
-        for words in (100, min(max_length, _LONGEST))
+        for words in (100, min(rules.max_length, _LONGEST))
     ]
-    return [(text, _TEXTS[1]) if pairs else (text,) for text in texts]
+    return with_outputs([(text, _TEXTS[1])[: 1 + rules.pairs] for text in texts], rules)

@@ -71,8 +71,9 @@ def keep_first_token(graph: ir.Graph) -> None:
             ]
         else:
             index = constant(graph, "first_token", np.array([0]))
-            return add_node(graph, "Gather", [value, index], {"axis": 1})
-        return add_node(graph, node.op_type, inputs, dict(node.attributes), node.domain)
+            return _narrowed(add_node(graph, "Gather", [value, index], {"axis": 1}), value)
+        copy = add_node(graph, node.op_type, inputs, dict(node.attributes), node.domain)
+        return _narrowed(copy, value)
 
     for node in list(graph):
         if node.op_type == "Gather" and node.attributes.get_int("axis") == 1:
@@ -80,6 +81,13 @@ def keep_first_token(graph: ir.Graph) -> None:
             is_first = index is not None and index.shape == () and index.numpy() == 0
             if is_first and holds_tokens(states) and len(states.uses()) == 1:
                 node.replace_input_with(0, first_token(states, False))
+
+
+def _narrowed(first: ir.Value, whole: ir.Value) -> ir.Value:
+    """With its shape stated, so that its products are found for int8."""
+    if whole.shape is not None:
+        first.shape, first.type = ir.Shape([whole.shape[0], "first", whole.shape[2]]), whole.type
+    return first
 
 
 def holds_tokens(value: ir.Value) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from textmill.errors import UserError
 from textmill.tasks.context import Context
 from textmill.tasks.export.samples import MOST_CALIBRATION_ROWS, MOST_UNSEEN_ROWS, enough_for_int8
+from textmill.tasks.features.examples import define_examples
 from textmill.tasks.selection import named_texts
 from textmill.warehouse.manifest import Manifest, TrainingSet
 from textmill.warehouse.queries import query
@@ -17,7 +18,7 @@ from textmill.warehouse.workspace import Workspace
 @dataclass(frozen=True)
 class RealRows:
     unseen: pa.Table
-    """Validation rows with their `label`, and rows to be scored, in an order as good as random."""
+    """Validation rows and rows to be scored, in an order as good as random."""
     trained_on: pa.Table
 
     @property
@@ -29,20 +30,19 @@ def pick_rows(
     context: Context, workspace: Workspace, manifest: Manifest, training_set: TrainingSet | None
 ) -> RealRows:
     texts = context.text_columns
-    nothing = "select " + named_texts(["''"] * len(context.spec.text))
-    examples = (
-        f"select *, null::uuid as text_hash, '' as label, '' as split from ({nothing}) limit 0"
-    )
+    nothing = "select " + named_texts(["''"] * (1 + context.spec.pairs))
     if training_set:
-        examples = f"from {workspace.scan(training_set.examples)}"
-    workspace.define("_examples", examples)
+        define_examples(context, workspace, training_set.examples)
+    else:
+        empty = f"select *, null::uuid as text_hash, '' as split from ({nothing}) limit 0"
+        workspace.define("_inputs", empty)
     workspace.define(
         "_to_score", _rows_to_score(context, workspace, manifest) or f"{nothing} limit 0"
     )
     return RealRows(
         workspace.table(query("export/unseen_rows", texts=texts, limit=MOST_UNSEEN_ROWS)),
         workspace.table(
-            f"select {texts} from _examples where split = 'train' "
+            f"select {texts} from _inputs where split = 'train' "
             f"order by text_hash limit {MOST_CALIBRATION_ROWS}"
         ),
     )
@@ -54,7 +54,7 @@ def _rows_to_score(context: Context, workspace: Workspace, manifest: Manifest) -
     if not selection or not all(name in manifest.sources for name in selection.sources):
         return None
     try:
-        texts = selection.bind(workspace, manifest, "_score_from").texts(context.spec.text)
+        texts = selection.bind(workspace, manifest, "_score_from").texts(context.spec.scored_text)
         part = workspace.write(f"select {named_texts(texts)} from _score_from")
     except (UserError, duckdb.DataError, duckdb.InvalidInputException):
         return None

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textmill.models.batch import Ints, TokenBatch
+from textmill.models.batch import TokenBatch
+from textmill.models.examples import Examples
 from textmill.models.fidelity import LEAST_CHECK_ROWS
 
 LEAST_CALIBRATION_ROWS = 64
@@ -20,8 +21,7 @@ class Samples:
     calibration: TokenBatch
     search: TokenBatch
     check: TokenBatch
-    check_targets: Ints
-    """Negative where there is no label."""
+    validation: Examples | None
 
 
 def enough_for_int8(unseen: int, trained_on: int) -> bool:
@@ -29,7 +29,7 @@ def enough_for_int8(unseen: int, trained_on: int) -> bool:
     return spare >= 0 and spare + trained_on >= LEAST_CALIBRATION_ROWS
 
 
-def divide(unseen: TokenBatch, targets: Ints, trained_on: TokenBatch) -> Samples:
+def divide(unseen: TokenBatch, trained_on: TokenBatch, validation: Examples | None) -> Samples:
     """Only `unseen` rows judge a graph, since a model is too sure of the rows it trained on."""
     length = max(len(unseen.ids), 1) / max(len(unseen), 1)
 
@@ -47,4 +47,6 @@ def divide(unseen: TokenBatch, targets: Ints, trained_on: TokenBatch) -> Samples
     )
     calibrated = pool.take(np.arange(min(calibration, len(pool))))
     searched = unseen.take(spare[:search]) if len(spare) >= LEAST_CALIBRATION_ROWS else calibrated
-    return Samples(calibrated, searched, unseen.take(checked), targets[checked])
+    return Samples(
+        calibrated, searched, unseen.take(checked), validation and validation.first(check)
+    )

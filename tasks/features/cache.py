@@ -1,10 +1,8 @@
-"""Tokenized texts in memory-mapped Arrow files, found by the text's hash."""
-
-from __future__ import annotations
+"""Values computed from texts, in memory-mapped Arrow files, found by the text's hash."""
 
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,31 +12,12 @@ import pyarrow.compute as pc
 from textmill.errors import TextmillError
 from textmill.files import replacing
 from textmill.models.batch import Ints, TokenBatch
-from textmill.models.tokenizer import TOKENS, Tokenizer, text_rows
-from textmill.progress import Advance, log
-
-_SCHEMA = TOKENS.append(pa.field("text_hash", pa.string()))
-
-
-@dataclass(frozen=True)
-class Features:
-    """A list of rows whose tokens stay on disk until a batch takes them."""
-
-    chunks: list[TokenBatch]
-    chunk_of_row: Ints
-    row_in_chunk: Ints
-
-    def __len__(self) -> int:
-        return len(self.chunk_of_row)
-
-    def take(self, rows: Ints) -> TokenBatch:
-        chunks, places = self.chunk_of_row[rows], self.row_in_chunk[rows]
-        pieces = [self.chunks[chunk].take(places[chunks == chunk]) for chunk in np.unique(chunks)]
-        return TokenBatch.concat(pieces).take(np.argsort(np.argsort(chunks, kind="stable")))
+from textmill.models.examples import Features
+from textmill.progress import log
 
 
 class FeatureCache:
-    """One folder for each way to tokenize. Files are only ever added to it."""
+    """One folder for each way to compute them. Files are only ever added to it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -50,25 +29,31 @@ class FeatureCache:
     def text_hashes(self) -> pa.ChunkedArray:
         return pa.chunked_array([batch["text_hash"] for batch in self._batches], pa.string())
 
-    def add(self, texts: Iterable[pa.RecordBatch], tokenizer: Tokenizer, advance: Advance) -> None:
-        """Tokenize batches of texts with their `text_hash`."""
-        shard = self._folder / f"{uuid.uuid4().hex}.arrow"
-        with replacing(shard) as draft, pa.ipc.new_file(draft, _SCHEMA) as writer:
-            for batch in texts:
-                tokens = tokenizer.encode(text_rows(batch))
-                writer.write(tokens.append_column("text_hash", batch["text_hash"]))
-                advance(len(batch))
+    def add(self, batches: Iterable[pa.RecordBatch]) -> None:
+        """Store one batch or more, each with a column `text_hash`."""
+        shard, first = self._folder / f"{uuid.uuid4().hex}.arrow", next(batches := iter(batches))
+        with replacing(shard) as draft, pa.ipc.new_file(draft, first.schema) as writer:
+            for batch in chain([first], batches):
+                writer.write(batch)
         self._batches += _read_shard(shard)
 
-    def lookup(self, text_hashes: pa.ChunkedArray) -> Features:
+    def _places(self, text_hashes: pa.ChunkedArray) -> Ints:
         found = pc.index_in(text_hashes, value_set=self.text_hashes)
         if found.null_count:
             raise TextmillError(f"Features are missing from {self._folder}. Run the command again.")
-        places = found.to_numpy()
+        places: Ints = found.to_numpy()
+        return places
+
+    def column(self, name: str, text_hashes: pa.ChunkedArray) -> pa.Array:
+        values = pa.chunked_array(batch[name] for batch in self._batches)
+        return values.take(self._places(text_hashes)).combine_chunks()
+
+    def tokens(self, text_hashes: pa.ChunkedArray) -> Features:
+        places = self._places(text_hashes)
         starts = np.cumsum([0] + [len(batch) for batch in self._batches])
         chunks = np.searchsorted(starts, places, side="right") - 1
         tokens = [TokenBatch.from_arrow(batch) for batch in self._batches]
-        return Features(tokens, chunks, places - starts[chunks])
+        return Features(tokens, chunks, places - starts[chunks], text_hashes)
 
 
 def _read_shard(shard: Path) -> list[pa.RecordBatch]:

@@ -6,6 +6,7 @@ from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
 from textmill.progress import log
 from textmill.tasks.context import Context
+from textmill.tasks.features.columns import example_label, example_texts
 from textmill.tasks.features.splits import Shares, assign
 from textmill.tasks.selection import Columns, named_texts
 from textmill.warehouse.manifest import Manifest, Part
@@ -19,8 +20,8 @@ def build_examples(
     """Define `_examples`, and return its staged parts and those of the newly recorded splits."""
     _materialize(context, workspace, manifest)
     recorded = _record_splits(context, workspace, manifest)
-    parts = workspace.write_split(query("features/examples", texts=context.text_columns))
-    workspace.define("_examples", f"from {workspace.scan(parts)}")
+    parts = workspace.write_split(query("features/examples", texts=_stored_texts(context)))
+    define_examples(context, workspace, parts)
     if unused := workspace.value("select count(*) from _labelled") - sum(
         part.rows for part in parts
     ):
@@ -30,8 +31,29 @@ def build_examples(
     return parts, recorded
 
 
+def inputs_of(context: Context) -> list[str]:
+    """The columns of `_examples` that the model reads at once, for each time that it reads."""
+    embeds = context.spec.task == "embed"
+    return ["text", "text_pair", "text_negative"] if embeds else [context.text_columns]
+
+
+def _stored_texts(context: Context) -> str:
+    return ", ".join(inputs_of(context))
+
+
+def define_examples(context: Context, workspace: Workspace, parts: list[Part]) -> None:
+    """Define `_examples`, and `_inputs` with a row for each of their inputs."""
+    workspace.define("_examples", f"from {workspace.scan(parts)}")
+    selects = (
+        f"select {named_texts(columns.split(', '))}, text_hash({columns}) as text_hash, split "
+        "from _examples"
+        for columns in inputs_of(context)
+    )
+    workspace.define("_inputs", " union all ".join(selects))
+
+
 def _materialize(context: Context, workspace: Workspace, manifest: Manifest) -> None:
-    selects = []
+    spec, selects = context.spec, []
     for selection in context.selections_of("train"):
         given = selection.key.removeprefix("train.")
         columns = selection.bind(workspace, manifest, f"_train_{given}")
@@ -39,9 +61,12 @@ def _materialize(context: Context, workspace: Workspace, manifest: Manifest) -> 
         selects.append(
             query(
                 "features/labelled",
-                named_texts=named_texts(columns.texts(context.spec.text)),
-                texts=context.text_columns,
-                label=columns.find(context.spec.label, "`label`"),
+                named_texts=named_texts(example_texts(spec, columns)),
+                texts=(texts := _stored_texts(context)),
+                hash=f"{'example' if spec.task == 'embed' else 'text'}_hash({texts})",
+                together=context.text_columns,
+                label=example_label(spec, columns),
+                stratum="label" if spec.task == "classify" else "''",
                 group=group,
                 time=time,
                 given="null" if given == "from" else literal(given),

@@ -2,45 +2,50 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections import Counter, defaultdict
 
 from textmill.errors import UserError
-from textmill.models.batch import Ints
+from textmill.models.objectives import objective_class
 from textmill.progress import log
+from textmill.spec.schema import Spec
 from textmill.warehouse.workspace import Workspace
 
 _CLASSES_THAT_LOOK_LIKE_IDS = 100
+_LEAST_CLASSES = {"classify": 2, "multilabel": 1, "tag": 1}
 
 
-def targets_of(labels: pa.ChunkedArray, classes: list[str]) -> Ints:
-    """Each label's place among the classes, or -1 for a row with no label."""
-    places = pc.index_in(labels, value_set=pa.array(classes, pa.string()))
-    targets: Ints = places.fill_null(-1).cast(pa.int64()).to_numpy().copy()
-    return targets
-
-
-def find_classes(workspace: Workspace, column: str) -> list[str]:
-    """The labels of `_examples`, in order, once they are known to be fit for training."""
-    counts = dict(
-        workspace.rows("select label, count_if(split = 'train') from _examples group by 1")
+def count_classes(workspace: Workspace, spec: Spec) -> dict[str, int]:
+    """Each class of `_examples`, in order, with its training rows, once they are fit to train."""
+    names_in, counts, held_out = objective_class(spec.task).names_in, Counter[str](), set[str]()
+    labels = (
+        "select label, count_if(split = 'train'), count(*) from _examples group by 1 order by 1"
     )
+    for label, trained, rows in workspace.rows(labels):
+        try:
+            names = list(names_in(label))
+        except ValueError as error:
+            raise UserError(f"The label {label[:200]} {error}.") from None
+        for name in names:
+            counts[name] += trained
+        held_out.update(names if rows > trained else ())
+    if not workspace.value("select count(*) from _examples where split = 'train'"):
+        raise UserError("The training rows have no row with a text and a label.")
+    if least := _LEAST_CLASSES.get(spec.task):
+        _check_classes(counts, held_out, least, spec.label)
+    return {name: counts[name] for name in sorted(counts)}
+
+
+def _check_classes(counts: dict[str, int], held_out: set[str], least: int, column: str) -> None:
     _refuse_variants(list(counts), column)
     learned, rows = sorted(label for label in counts if counts[label]), sum(counts.values())
-    if len(learned) < 2:
-        found = f"only the label {learned[0]!r}" if learned else "no row with a text and a label"
-        raise UserError(f"The training rows have {found}. A classifier needs two classes or more.")
+    if len(learned) < least:
+        found = f"only the label {learned[0]!r}" if learned else "no label"
+        raise UserError(f"The training rows have {found}. This task needs {least} or more.")
     if len(learned) > max(_CLASSES_THAT_LOOK_LIKE_IDS, rows / 2):
         raise UserError(
             f"The column {column!r} has {len(learned):,} different values in {rows:,} training "
             "rows, so it does not look like a class. Check `label`."
         )
-    held_out = [
-        row[0]
-        for row in workspace.rows("select distinct label from _examples where split <> 'train'")
-    ]
     if unseen := sorted(set(counts) - set(learned)):
         if not any(counts[label] for label in held_out):
             raise UserError(
@@ -50,7 +55,6 @@ def find_classes(workspace: Workspace, column: str) -> list[str]:
         log.warning(
             "No training row has the label %s, so its held-out rows count as errors.", unseen[:10]
         )
-    return sorted(counts)
 
 
 def _refuse_variants(labels: list[str], column: str) -> None:

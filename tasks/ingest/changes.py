@@ -51,9 +51,28 @@ class Changes:
 def kept_as_written(context: Context, source: str) -> list[str]:
     """Texts and keys, which are never read as numbers or dates."""
     spec = context.spec
-    scored = context.selections.get("score.from")
-    score_key = spec.score.key if spec.score and scored and source in scored.sources else []
-    return [*spec.text, *spec.sources[source].key, *score_key]
+    texts, keys = [*spec.text, *spec.scored_text], spec.sources[source].key
+    if spec.task == "embed":
+        texts += spec.embedded_text[:2]
+    if spec.score:
+        match = spec.score.match
+        named = {
+            "score.from": spec.score.key,
+            "score.match.against": [*(match.key or spec.score.key), *filter(None, [match.text])]
+            if match
+            else [],
+        }
+        for key, names in named.items():
+            if key in context.selections and source in context.selections[key].sources:
+                keys = [*keys, *names]
+    return [*dict.fromkeys([*texts, *keys])]
+
+
+def never_decimal(context: Context) -> set[str]:
+    """Case-folded names of columns in which 1.0 or 1,2 is not just a number."""
+    spec = context.spec
+    names = {"regress": [], "embed": spec.embedded_text[2:]}.get(spec.task, spec.label_names)
+    return {name.casefold() for name in names}
 
 
 def used_in_queries(context: Context, source: str) -> set[str]:
@@ -62,6 +81,8 @@ def used_in_queries(context: Context, source: str) -> set[str]:
     names = {name for each in selections if source in each.sources for name in each.mentioned}
     if train and train.split.time:
         names.add(train.split.time)
+    if train and context.spec.task in ("regress", "embed"):
+        names.update(context.spec.label_names)
     return {name.casefold() for name in names}
 
 
@@ -94,7 +115,9 @@ def find_changes(context: Context, name: str, manifest: Manifest) -> Changes:
         stored=stored,
         path=context.file.expand(options.path),
         reading_settings=fingerprint(_FORMAT_VERSION, reading),
-        view_settings=fingerprint(view, kept_as_written(context, name), context.spec.label),
+        view_settings=fingerprint(
+            view, kept_as_written(context, name), context.spec.label_names, context.spec.task
+        ),
     )
     read_again = changes.reading_settings != stored.reading_settings
     repointed = changes.path != stored.path

@@ -3,7 +3,7 @@
 from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import kept_as_written, used_in_queries
+from textmill.tasks.ingest.changes import kept_as_written, never_decimal, used_in_queries
 from textmill.warehouse.manifest import SOURCE_COLUMNS, Part, SourcePart
 from textmill.warehouse.queries import identifier
 from textmill.warehouse.readings import READINGS, Reading, type_of
@@ -13,6 +13,7 @@ _TEXT = "VARCHAR"
 _SCREENED_ROWS = 256
 _INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}
 _NUMBERS = ["decimal point", "decimal comma", "any number"]
+_OF_SMALL_INTEGERS = ["integer", "any integer", *_NUMBERS]
 _EXACT_IN_DOUBLE = 2**53
 
 
@@ -41,15 +42,21 @@ def _readings(workspace: Workspace, scan: str, column: str, stored_type: str) ->
     if stored_type in _INTEGERS:
         small = f"{column} between -{_EXACT_IN_DOUBLE} and {_EXACT_IN_DOUBLE}"
         exact = workspace.value(f"select bool_and({small}) from {scan}")
-        return ["integer", "any integer", *(_NUMBERS if exact else [])]
+        return _OF_SMALL_INTEGERS if exact else ["integer", "any integer"]
     if stored_type in ("FLOAT", "DOUBLE"):
         return _NUMBERS
     if stored_type != _TEXT:
         return [name for name, reading in READINGS.items() if reading.type == stored_type]
-    values = f"select {column} as value from {scan} where trim({column}) <> ''"
     # Most readings fail on the first few values, which spares a pass over long texts.
-    first = f"select value from ({values} limit {_SCREENED_ROWS})"
-    return _fitting(workspace, values, _fitting(workspace, first, list(READINGS)))
+    values = f"select {column} as value from {scan} where trim({column}) <> ''"
+    candidates = _fitting(workspace, f"{values} limit {_SCREENED_ROWS}", list(READINGS))
+    if "integer" in candidates and "boolean" not in candidates:
+        plain = f"regexp_full_match({column}, '0|-?[1-9]\\d{{0,14}}')"
+        if workspace.value(f"select bool_and({plain}) from {scan}"):
+            return _OF_SMALL_INTEGERS
+    once = f"with once as materialized (select distinct {column} as value from {scan})"
+    distinct = f"{once} from once where trim(value) <> ''"
+    return _fitting(workspace, distinct, candidates)
 
 
 def _fitting(workspace: Workspace, values: str, candidates: list[str]) -> list[str]:
@@ -65,9 +72,9 @@ class Typing:
 
     def __init__(self, context: Context, workspace: Workspace, name: str, parts: list[SourcePart]):
         self._workspace, self._name, self._parts = workspace, name, parts
-        self._options, spec = context.spec.sources[name], context.spec
+        self._options = context.spec.sources[name]
         self._as_written = {column.casefold() for column in kept_as_written(context, name)}
-        self._label = spec.label.casefold()
+        self._never_decimal = never_decimal(context)
         self._asked = {column.casefold(): kind for column, kind in self._options.types.items()}
         self._used = used_in_queries(context, name)
         self.ambiguous: list[str] = []
@@ -119,7 +126,7 @@ class Typing:
         reading, texts = READINGS[name], [part for part in parts if part.types[column] == _TEXT]
         if reading.on_request or (texts and column.casefold() in self._as_written):
             return False
-        if texts and column.casefold() == self._label and name != "integer":
+        if texts and column.casefold() in self._never_decimal and name != "integer":
             return False
         return reading.kind in ("date", "timestamp") or not any(part.typed for part in texts)
 

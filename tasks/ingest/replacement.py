@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textmill.errors import UserError
 from textmill.fingerprint import file_digest
-from textmill.spec.schema import Source
+from textmill.spec.source import Source
 from textmill.tasks.ingest.columns import describe
 from textmill.warehouse.manifest import SOURCE_COLUMNS, Load, SourcePart, StoredSource
 from textmill.warehouse.queries import identifier, query

@@ -1,6 +1,7 @@
 """Collects batches of records into staged Parquet parts."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,6 +11,27 @@ from textmill.warehouse.workspace import Workspace
 
 _GROUP_ROWS, _GROUP_BYTES = 65_536, 32 << 20
 _PART_BYTES = 256 << 20
+_SAMPLE_ROWS = 1000
+
+
+def _writer(path: Path, first: pa.RecordBatch) -> pq.ParquetWriter:
+    """Dictionaries and statistics of texts, ids and counters cost time and save nothing."""
+
+    def repeats(column: pa.Array) -> bool:
+        sample = column[:_SAMPLE_ROWS]
+        return pa.types.is_string(column.type) and len(sample.unique()) < 0.9 * _SAMPLE_ROWS
+
+    names = first.schema.names
+    return pq.ParquetWriter(
+        path,
+        first.schema,
+        store_schema=False,
+        use_dictionary=[name for name in names if repeats(first[name])],
+        write_statistics=[name for name in names if first[name].nbytes < 32 * len(first)],
+        column_encoding={
+            name: "DELTA_BINARY_PACKED" for name in ("_row", "_order") if name in names
+        },
+    )
 
 
 class Spool:
@@ -32,7 +54,7 @@ class Spool:
             self._end_part()
         if not self._writer:
             path = self._workspace.new_path()
-            self._writer = pq.ParquetWriter(path, batch.schema, store_schema=False)
+            self._writer = _writer(path, batch)
             self._parts.append(Part(name=path.name, rows=0))
         self._parts[-1].rows += len(batch)
         self._waiting.append(batch)

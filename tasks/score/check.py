@@ -25,7 +25,7 @@ def _sample(workspace: Workspace, scorer: Scorer, version: Version) -> TokenBatc
         engine=literal(INT8),
         limit=int(np.clip(_SHARE * computed, _LEAST_ROWS, _MOST_ROWS)),
     )
-    return TokenBatch.from_arrow(scorer.tokenizer.encode(text_rows(workspace.table(rows))))
+    return scorer.tokenizer.tokens(text_rows(workspace.table(rows)))
 
 
 def accept_or_discard(workspace: Workspace, scorer: Scorer, engine: Engine, number: int) -> bool:
@@ -41,9 +41,9 @@ def accept_or_discard(workspace: Workspace, scorer: Scorer, engine: Engine, numb
     if len(sample):
         with scorer.open_engine([name for name in version.engines if name != INT8]) as exact:
             # A row's output depends on nothing else, so this repeats what was stored.
-            measured = fidelity.tally(scorer.objective, exact.run(sample), engine.run(sample))
+            measured = scorer.objective.compare(exact.run(sample), engine.run(sample), sample)
         evidence = [*evidence, measured][-_RUNS_OF_EVIDENCE:]
-        miss = fidelity.significant_miss(evidence)
+        miss = fidelity.significant_miss(evidence, scorer.objective.tolerance)
     with workspace.commit() as manifest:
         version = manifest.version(number)
         if miss:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from textmill.errors import TextmillError
-from textmill.models.batch import Floats, TokenBatch
+from textmill.models.batch import TokenBatch
 from textmill.models.engine import Engine
 from textmill.models.scorer import Scorer
 from textmill.models.tokenizer import text_rows
@@ -16,7 +16,6 @@ from textmill.progress import Advance, track
 from textmill.warehouse.manifest import Part, Version
 from textmill.warehouse.workspace import Workspace
 
-_CHUNK_ROWS = 4096
 # A crash costs the work since the last commit. Long runs commit less often, for fewer parts.
 _LEAST_COMMIT_SECONDS, _COMMIT_SHARE_OF_RUN, _MOST_COMMIT_BYTES = 10.0, 0.05, 128 << 20
 
@@ -46,18 +45,10 @@ def compute(
         waiting.clear()
 
     with workspace.connection.cursor() as reader, track("score", pending.rows) as advance:
-        chunks = reader.sql(f"from {workspace.scan([pending])}").to_arrow_reader(_CHUNK_ROWS)
-        for hashes, truncated, outputs in _overlapped(chunks, scorer, engine, advance):
-            if not np.isfinite(outputs).all():
-                raise TextmillError(f"Version {version} gives outputs that are not numbers.")
-            extra = {
-                "truncated": truncated,
-                "engine": pa.repeat(engine.name, len(outputs)),
-                "scored_at": pa.repeat(datetime.now(UTC), len(outputs)),
-                "_text_hash": hashes,
-            }
-            decoded = scorer.objective.decode(outputs)
-            waiting.append(pa.record_batch(decoded | extra))
+        rows = reader.sql(f"from {workspace.scan([pending])}")
+        chunks = rows.to_arrow_reader(scorer.objective.rows_at_once)
+        for finish in _overlapped(chunks, scorer, engine, advance):
+            waiting.append(finish())
             now = time.monotonic()
             interval = max(_LEAST_COMMIT_SECONDS, _COMMIT_SHARE_OF_RUN * (now - start))
             if now - last_commit > interval or sum(b.nbytes for b in waiting) > _MOST_COMMIT_BYTES:
@@ -69,14 +60,33 @@ def compute(
 
 def _overlapped(
     chunks: Iterator[pa.RecordBatch], scorer: Scorer, engine: Engine, advance: Advance
-) -> Iterator[tuple[pa.Array, pa.Array, Floats]]:
+) -> Iterator[Callable[[], pa.RecordBatch]]:
     """Keep the engine one chunk ahead, so that it works while we tokenize and write."""
-    running: tuple[pa.Array, pa.Array, Callable[[], Floats]] | None = None
+    running = None
     for chunk in chunks:
-        tokens = scorer.tokenizer.encode(text_rows(chunk))
-        wait = engine.start(TokenBatch.from_arrow(tokens), advance)
+        started = _start(chunk, scorer, engine, advance)
         if running:
-            yield running[0], running[1], running[2]()
-        running = chunk["_text_hash"], tokens["truncated"], wait
+            yield running
+        running = started
     if running:
-        yield running[0], running[1], running[2]()
+        yield running
+
+
+def _start(
+    chunk: pa.RecordBatch, scorer: Scorer, engine: Engine, advance: Advance
+) -> Callable[[], pa.RecordBatch]:
+    tokens = scorer.tokenizer.encode(texts := text_rows(chunk))
+    wait = engine.start(batch := TokenBatch.from_arrow(tokens), advance)
+
+    def finish() -> pa.RecordBatch:
+        if not np.isfinite(outputs := wait()).all():
+            raise TextmillError("The model gives outputs that are not numbers.")
+        extra = {
+            "truncated": tokens["truncated"],
+            "engine": pa.repeat(engine.name, len(chunk)),
+            "scored_at": pa.repeat(datetime.now(UTC), len(chunk)),
+            "_text_hash": chunk["_text_hash"],
+        }
+        return pa.record_batch(scorer.objective.decode(outputs, batch, texts) | extra)
+
+    return finish

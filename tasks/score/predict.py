@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from textmill.errors import UserError
+from textmill.models.backends import Row
 from textmill.models.batch import TokenBatch
 from textmill.models.scorer import Scorer
-from textmill.models.tokenizer import Row
 from textmill.tasks.context import Context
 from textmill.warehouse.database import connect
 from textmill.warehouse.queries import query
@@ -23,7 +23,7 @@ def predict(context: Context, texts: Sequence[Text | Sequence[Text]]) -> pa.Tabl
     version = manifest.version(manifest.live)
     scorer = Scorer(context.store.folder / version.folder)
     rows = [_as_row(text, len(version.text_columns)) for text in texts]
-    names = ["text", "text_pair"] if scorer.pairs else ["text"]
+    names = ["text", "text_pair"] if scorer.tokenizer.rules.pairs else ["text"]
     inputs = {name: pa.array([row[i] for row in rows], pa.string()) for i, name in enumerate(names)}
     with connect() as connection:
         connection.execute(query("macros"))
@@ -33,9 +33,10 @@ def predict(context: Context, texts: Sequence[Text | Sequence[Text]]) -> pa.Tabl
 
     # One more row gives the columns their types when no text is usable.
     scored: list[Row] = [tuple(map(str, rows[i])) for i in np.flatnonzero(usable)]
-    tokens = scorer.tokenizer.encode(scored or [("a",) * len(names)])
+    tokens = scorer.tokenizer.encode(scored := scored or [("a",) * len(names)])
     with scorer.open_engine(version.engines) as engine:
-        outputs = scorer.objective.decode(engine.run(TokenBatch.from_arrow(tokens)))
+        batch = TokenBatch.from_arrow(tokens)
+        outputs = scorer.objective.decode(engine.run(batch), batch, scored)
     places = pa.array(np.cumsum(usable) - 1, pa.int64(), mask=~usable)
     return pa.table(
         {

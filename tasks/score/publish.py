@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+from textmill.spec.schema import Match
+from textmill.tasks.score.matches import update_matches
 from textmill.tasks.score.selected import Selected
 from textmill.warehouse.manifest import Manifest, Part, Predictions, Published
 from textmill.warehouse.queries import query
 from textmill.warehouse.workspace import Workspace
 
 
-def publish(workspace: Workspace, selected: Selected, number: int) -> None:
+def publish(workspace: Workspace, selected: Selected, number: int, match: Match | None) -> None:
     """Only the parts that hold a changed row are rewritten."""
     manifest = workspace.store.read()
     before = manifest.published
@@ -20,15 +22,24 @@ def publish(workspace: Workspace, selected: Selected, number: int) -> None:
         workspace.connection.execute(f"create or replace table _changed as {changed}")
         workspace.define("_fresh", "from _selected semi join _changed using (_row_hash)")
         old = _without_changed(workspace, old)
-    outputs = manifest.version(number).outputs
-    scan = workspace.scan(outputs) if outputs else f"({query('score/no_outputs')})"
+    version = manifest.version(number)
+    typed = ", ".join(f"null::{kind} as {name}" for name, kind in version.output_columns.items())
+    scan = f"({query('score/no_outputs', columns=typed)})"
+    if version.outputs:
+        scan = workspace.scan(version.outputs)
+    earlier = before.matches if before else None
+    matches = update_matches(workspace, match, number, scan, earlier) if match else None
     fresh = workspace.write_split(query("score/predictions", outputs=scan, version=number))
     # An empty table keeps one empty part, for its columns.
     parts = [part for part in (*old, *fresh) if part.rows] or fresh
     history = _new_history(workspace, manifest, fresh, number)
     with workspace.commit() as latest:
         latest.published = Published(
-            version=number, inputs=selected.inputs, columns=selected.columns, parts=parts
+            version=number,
+            inputs=selected.inputs,
+            columns=selected.columns,
+            parts=parts,
+            matches=matches,
         )
         if added := [part for part in history if part.rows]:
             if not latest.history or not selected.has_columns(latest.history[-1].columns):

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from textmill.errors import UserError
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
-from textmill.tasks.selection import Columns, named_texts
+from textmill.tasks.score.sides import stage_sides
+from textmill.tasks.selection import Columns, as_text, named_texts
 from textmill.warehouse.manifest import Manifest
 from textmill.warehouse.queries import identifier, literal, query
 from textmill.warehouse.workspace import Workspace
 
 _OUR_COLUMNS = {
-    *("prediction", "confidence", "probabilities", "status", "truncated"),
+    *("status", "truncated"),
     *("model_version", "engine", "scored_at", "_text_hash", "_row_hash", "_entry_hash"),
     *("_position", "file_row_number"),
 }
@@ -31,35 +32,43 @@ class Selected:
         return list(columns.items()) == list(self.columns.items())
 
 
-def select_rows(context: Context, workspace: Workspace, manifest: Manifest) -> Selected:
-    assert context.spec.score
+def select_rows(
+    context: Context, workspace: Workspace, manifest: Manifest, outputs: dict[str, str]
+) -> Selected:
+    """`outputs` has the types of the model's columns."""
+    spec = context.spec
+    assert spec.score
     columns = context.selections["score.from"].bind(workspace, manifest, "_score_from")
-    free = _free_names(list(columns.types))
+    free = _free_names(list(columns.types), _OUR_COLUMNS | set(outputs))
     names = {identifier(name): identifier(new) for name, new in free.items()}
     values = [
         f"{old}{'::decimal(38, 0)' * (kind in _WIDE_INTEGERS)} as {new}"
         for (old, new), kind in zip(names.items(), columns.types.values(), strict=True)
     ]
-    texts = [columns.find(name, "`text`") for name in context.spec.text]
     place: list[str] = [name for name in ("_file", "_row") if name in free]
     part = workspace.write(
         query(
             "score/selected",
             values=", ".join(values),
-            texts=", ".join(columns.texts(context.spec.text)),
+            texts=", ".join(columns.texts(spec.scored_text)),
             content=_spelled_out(columns, sorted(set(free) - set(place))),
             place=_spelled_out(columns, place),
         )
     )
     scan = workspace.scan([part])
     workspace.define("_selected", f"select *, file_row_number as _position from {scan}")
-    stored_texts = named_texts([f"{names[text]}::varchar" for text in texts])
-    workspace.define(
-        "_texts", f"select _text_hash, {stored_texts} from _selected where _text_hash is not null"
-    )
+    stored = [
+        as_text(names[columns.find(name, "`text`")], columns.type_of(name.strip()))
+        for name in spec.scored_text
+    ]
+    texts = f"select _text_hash, {named_texts(stored)} from _selected"
+    if spec.score.match:
+        stage_sides(context, workspace, manifest, columns)
+        texts += " union all select _text_hash, text from _candidates"
+    workspace.define("_texts", f"from ({texts}) where _text_hash is not null")
     _require_unique_keys(context, workspace, columns, names)
     described = {new: columns.types[name] for name, new in free.items()}
-    return Selected(addresses.scoring_inputs(context, manifest), described, part.rows)
+    return Selected(addresses.scoring_inputs(context, manifest), described | outputs, part.rows)
 
 
 def _spelled_out(columns: Columns, names: list[str]) -> str:
@@ -72,11 +81,11 @@ def _spelled_out(columns: Columns, names: list[str]) -> str:
     return f"concat({', '.join(pieces)})"
 
 
-def _free_names(names: list[str]) -> dict[str, str]:
-    taken, free = _OUR_COLUMNS | {name.lower() for name in names}, {}
+def _free_names(names: list[str], ours: set[str]) -> dict[str, str]:
+    taken, free = ours | {name.lower() for name in names}, {}
     for name in names:
         new = name
-        while name.lower() in _OUR_COLUMNS and new.lower() in taken:
+        while name.lower() in ours and new.lower() in taken:
             new += "_input"
         free[name] = new
     return free

@@ -11,7 +11,7 @@ from textmill.tasks.score.check import accept_or_discard
 from textmill.tasks.score.outputs import compute, stage_pending, unscored
 from textmill.tasks.score.publish import publish
 from textmill.tasks.score.selected import Selected, select_rows
-from textmill.warehouse.manifest import Manifest
+from textmill.warehouse.manifest import Manifest, Version
 from textmill.warehouse.workspace import Workspace
 
 _LONG_RESCORE_ROWS = 50_000
@@ -51,33 +51,42 @@ def run(context: Context) -> Outcome:
 
 
 def _live(context: Context, manifest: Manifest) -> int:
-    assert manifest.live
-    if len(manifest.version(manifest.live).text_columns) != len(context.spec.text):
-        raise UserError("`text` changed between one column and two. Run `textmill run` to retrain.")
+    if not manifest.live or not _fits(context, manifest.version(manifest.live)):
+        raise UserError(
+            "No live model is for this `task` and number of `text` columns. Run `textmill run`."
+        )
     return manifest.live
 
 
+def _fits(context: Context, version: Version) -> bool:
+    spec = context.spec
+    return (version.task, len(version.text_columns)) == (spec.task, len(spec.scored_text))
+
+
 def _still_usable(context: Context, manifest: Manifest) -> int | None:
-    """The version that readers see, if it reads the columns that are scored now."""
+    """The version that readers see, if it has the live one's inputs and outputs."""
     published = manifest.published
     shown = published and manifest.version(published.version)
-    if shown and shown.text_columns == context.spec.text and context.has_folder(shown.folder):
-        return shown.version
-    return None
+    if not shown or not context.has_folder(shown.folder):
+        return None
+    live = manifest.version(_live(context, manifest))
+    alike = (shown.text_columns, shown.output_columns) == (live.text_columns, live.output_columns)
+    return shown.version if alike and _fits(context, shown) else None
 
 
 class _Scoring:
     def __init__(self, context: Context, workspace: Workspace) -> None:
         assert context.spec.score
         self._context, self._workspace = context, workspace
-        self._device = context.spec.score.device
+        self._device, self._match = context.spec.score.device, context.spec.score.match
         require_device(self._device)
         self._selected: Selected
         self._computed, self._engine, self._miss = 0, "", ""
 
     def select(self) -> Manifest:
         manifest = self._context.store.read()
-        self._selected = select_rows(self._context, self._workspace, manifest)
+        outputs = manifest.version(_live(self._context, manifest)).output_columns
+        self._selected = select_rows(self._context, self._workspace, manifest, outputs)
         return manifest
 
     def complete_outputs(self, number: int) -> None:
@@ -100,7 +109,7 @@ class _Scoring:
 
     def publish(self, number: int) -> Outcome:
         self.complete_outputs(number)
-        publish(self._workspace, self._selected, number)
+        publish(self._workspace, self._selected, number, self._match)
         rows = self._selected.rows
         scored = f"{self._computed:,} texts scored{self._engine}{self._miss}"
         summary = f"{rows:,} rows from version {number}; {scored}"

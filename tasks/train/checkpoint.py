@@ -1,5 +1,6 @@
 """All that an interrupted training needs to go on exactly where it was."""
 
+import math
 import pickle
 import time
 from dataclasses import dataclass, field
@@ -21,11 +22,13 @@ class TrainingState:
     step: int = 0
     step_seconds: float = 0.0
     """Spent on the steps themselves."""
-    epoch_loss: float = 0.0
-    epoch_rows: int = 0
+    losses: list[float] = field(default_factory=list)
+    """Of each step since the last evaluation."""
     history: list[dict[str, float]] = field(default_factory=list)
-    """The figures after each epoch. Epoch 0 is the probe."""
-    best_epoch: int = 0
+    """The figures of each evaluation. The first is from before any step."""
+    best: int = 0
+    """A place in `history`."""
+    least_error: float = math.inf
     best_weights: dict[str, torch.Tensor] = field(default_factory=dict)
 
 

@@ -1,32 +1,32 @@
 """AdamW for the network, with sparse updates of its word embeddings."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from textmill.models.network import PooledNetwork
+from textmill.models.network import Network
 
 _WEIGHT_DECAY = 0.01
 _MAX_GRADIENT_NORM = 1.0
 
 
 class Optimizer:
-    def __init__(self, network: PooledNetwork, learning_rate: float) -> None:
+    def __init__(self, network: Network, learning_rate: float) -> None:
         words = network.model.get_input_embeddings()
         # A batch touches a few hundred rows of what is often half of all the weights.
         self._sparse: list[Tensor] = []
-        if type(words) is nn.Embedding:
+        # A masked LM also predicts with them, which touches all rows.
+        if type(words) is nn.Embedding and network.model.get_output_embeddings() is None:
             words.sparse = True
             self._sparse = [words.weight]
-        encoder = [p for p in network.model.parameters() if all(p is not s for s in self._sparse)]
-        # The head sees unit vectors, which are sqrt(width) times shorter than hidden states.
-        head_rate = learning_rate * math.sqrt(network.head.in_features)
+        in_encoder = set(network.model.base_model.parameters())
+        dense = [p for p in network.parameters() if p not in set(self._sparse)]
+        encoder, head = ([p for p in dense if (p in in_encoder) == each] for each in (True, False))
         groups: list[dict[str, Any]] = [
             {"params": [p for p in encoder if p.ndim > 1], "weight_decay": _WEIGHT_DECAY},
             {"params": [p for p in encoder if p.ndim <= 1]},
-            {"params": list(network.head.parameters()), "lr": head_rate},
+            {"params": head, "lr": learning_rate * network.head_rate},
         ]
         self._parameters = list(network.parameters())
         self._optimizers: list[torch.optim.Optimizer] = [

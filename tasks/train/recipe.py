@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from textmill.spec.schema import Train
+from textmill.spec.schema import Spec
 
 _LEAST_STEPS = 150
 _MOST_EPOCHS = 10
@@ -15,6 +15,7 @@ _ROWS_FOR_TWO_EPOCHS = 7500
 class Recipe:
     steps: int
     steps_per_epoch: int
+    steps_per_evaluation: int
     batch_size: int
     learning_rate: float
     warmup_steps: int
@@ -36,19 +37,24 @@ class Recipe:
         return (self.steps - step) / (self.steps - self.warmup_steps)
 
 
-def choose_recipe(settings: Train, rows: int, width: int) -> Recipe:
-    batch_size = settings.batch_size or (16 if rows < 2000 else 32)
+def choose_recipe(spec: Spec, rows: int, width: int) -> Recipe:
+    settings = spec.train
+    assert settings
+    batch_size = settings.batch_size or (16 if rows < 2000 or spec.task == "tag" else 32)
     steps_per_epoch = math.ceil(rows / batch_size)
     usual = 2 if rows >= _ROWS_FOR_TWO_EPOCHS else max(3, math.ceil(_LEAST_STEPS / steps_per_epoch))
-    epochs = settings.epochs or min(_MOST_EPOCHS, usual)
+    epochs = settings.epochs or (min(_MOST_EPOCHS, usual) if spec.model.name else _MOST_EPOCHS)
     steps = 0 if settings.method == "probe" else settings.steps or epochs * steps_per_epoch
+    interval = math.ceil(steps / 10) if spec.task in ("embed", "pretrain") else steps_per_epoch
+    # Wider models need smaller steps: 1e-4 for MiniLM, 3.5e-5 for BERT-base.
+    rate = 1e-4 * (384 / width) ** 1.5 if spec.model.name else 0.128 / width
     warmup = settings.warmup
     return Recipe(
         steps=steps,
         steps_per_epoch=steps_per_epoch,
+        steps_per_evaluation=settings.evaluate_every or interval,
         batch_size=batch_size,
-        # Wider models need smaller steps: 1e-4 for MiniLM, 3.5e-5 for BERT-base.
-        learning_rate=settings.learning_rate or min(1e-3, 1e-4 * (384 / width) ** 1.5),
+        learning_rate=settings.learning_rate or min(1e-3, rate),
         warmup_steps=min(steps, round(warmup if warmup >= 1 else warmup * steps)),
         patience=settings.patience,
         seed=settings.seed,

@@ -1,68 +1,96 @@
 """The train stage: fit a model to the prepared training set, and store its weights."""
 
 import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import torch
 
 from textmill.files import move_into_place
-from textmill.models.objectives import learning_for, objective_for
-from textmill.models.pretrained import Pretrained
+from textmill.fingerprint import fingerprint
+from textmill.models.folder import ModelInfo
+from textmill.models.objectives import learner_class, objective_class
+from textmill.models.objectives.learner import Job
 from textmill.progress import log
 from textmill.tasks import addresses
+from textmill.tasks.assemble import open_base
+from textmill.tasks.base import SNAPSHOTS
 from textmill.tasks.context import Context, Outcome
-from textmill.tasks.features.cache import FeatureCache
-from textmill.tasks.features.labels import targets_of
-from textmill.tasks.features.stage import fill_cache
+from textmill.tasks.features.examples import define_examples
+from textmill.tasks.features.tokens import Tokens
 from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.fit import Examples, Trainer, has_bf16, pick_device
+from textmill.tasks.train.fit import Trainer, has_bf16, pick_device
 from textmill.tasks.train.recipe import choose_recipe
-from textmill.warehouse.manifest import Weights
-from textmill.warehouse.queries import literal
+from textmill.tasks.train.vectors import VectorCache
+from textmill.warehouse.manifest import TrainingSet, Weights
 from textmill.warehouse.workspace import Workspace
 
 
 def run(context: Context) -> Outcome:
-    spec, training_set = context.spec, context.store.read().training_set
+    spec, root, training_set = context.spec, context.store.folder, context.store.read().training_set
     assert spec.train and training_set
-    device, labels = pick_device(spec.train.device), training_set.labels
+    device, every = pick_device(spec.train.device), spec.train.snapshot_every
     address = addresses.weights(context, training_set)
-    folder = context.store.folder / "training" / address
-    pretrained = Pretrained(context.fetch_base()[1], spec.model, context.pairs)
+    folder, bf16 = root / "training" / address, has_bf16(device)
+    frozen = fingerprint(training_set.features, training_set.base.identity, spec.pooling, bf16)
+    vectors = VectorCache(root / "cache" / "vectors" / frozen)
     with Workspace.open(context.store) as workspace:
-        workspace.define("_examples", f"from {workspace.scan(training_set.examples)}")
-        tokenizer = pretrained.tokenizer(training_set.max_length)
-        cache, _ = fill_cache(context, workspace, training_set.features, tokenizer)
-        train, validation = (
-            _examples(workspace, cache, labels, s) for s in ("train", "validation")
-        )
+        job = _job(context, workspace, training_set, vectors)
+        torch.manual_seed(spec.train.seed)
+        learner = learner_class(spec.task)(job)
 
-        network, rows = pretrained.with_new_head(len(labels)), len(train.targets)
-        recipe, bf16 = choose_recipe(spec.train, rows, network.head.in_features), has_bf16(device)
+        def save(target: Path) -> None:
+            job.pretrained.save(
+                learner.network, draft := workspace.scratch / "model", job.objective.info
+            )
+            shutil.rmtree(target, ignore_errors=True)
+            move_into_place(draft, target)
+
+        def keep_snapshot(step: int) -> None:
+            if every and step % every == 0:
+                save(folder / SNAPSHOTS / str(step))
+
+        recipe = choose_recipe(spec, learner.size, job.pretrained.config.hidden_size)
         log.info("train: %s, on %s in %s", recipe, device, "bf16" if bf16 else "fp32")
-        objective, learning = objective_for(spec.task, labels), learning_for(spec.task)
-        trainer = Trainer(network, objective, learning, recipe, train, validation, device, bf16)
+        trainer = Trainer(learner, recipe, device, bf16, keep_snapshot)
         state = trainer.fit(Checkpoint(folder / "checkpoint.pt"))
-
-        draft = workspace.scratch / "model"
-        pretrained.save(network, draft, spec.task, labels, training_set.max_length)
-        shutil.rmtree(folder / "model", ignore_errors=True)
-        move_into_place(draft, folder / "model")
+        save(folder / "model")
         with workspace.commit() as manifest:
             manifest.weights = Weights(
                 fingerprint=address,
                 settings=addresses.training_settings(context, training_set),
+                task=spec.task,
+                pairs=spec.pairs,
                 training_set=training_set,
                 folder=f"training/{address}/model",
                 history=state.history,
-                best_epoch=state.best_epoch,
             )
     for abandoned in set(folder.parent.iterdir()) - {folder}:
         shutil.rmtree(abandoned, ignore_errors=True)
-    kept = f"epoch {state.best_epoch}" if state.best_epoch else "the probe on the frozen encoder"
-    return Outcome(f"{state.step:,} steps on {rows:,} rows; kept {kept}", rows_in=rows)
+    best = state.history[state.best]["step"]
+    kept = f"step {best:,}" if best else "the encoder as it was"
+    summary = f"{state.step:,} steps on {learner.size:,} rows; kept {kept}"
+    computed = vectors.computed if spec.train.method == "probe" else None
+    return Outcome(summary, rows_in=learner.size, rows_computed=computed)
 
 
-def _examples(workspace: Workspace, cache: FeatureCache, labels: list[str], split: str) -> Examples:
-    rows = workspace.table(
-        f"select text_hash::varchar as text_hash, label from _examples "
-        f"where split = {literal(split)}"
+def _job(
+    context: Context, workspace: Workspace, training_set: TrainingSet, vectors: VectorCache
+) -> Job:
+    spec, words = context.spec, training_set.words_folder
+    assert spec.train
+    pretrained = open_base(context, context.store.folder / words if words else None)
+    tokenizer = pretrained.tokenizer(pretrained.tokenization(spec, training_set.max_length))
+    info = ModelInfo(task=spec.task, labels=training_set.labels, tokenization=tokenizer.rules)
+    define_examples(context, workspace, training_set.examples)
+    tokens = Tokens(context, workspace, training_set.features, tokenizer)
+    job = Job(
+        spec,
+        spec.train,
+        pretrained,
+        objective_class(spec.task)(info, tokenizer),
+        tokens.examples("train"),
+        tokens.examples("validation"),
     )
-    return Examples(cache.lookup(rows["text_hash"]), targets_of(rows["label"], labels))
+    is_frozen = spec.train.method == "probe" and spec.model.name
+    return replace(job, remembering=vectors.around) if is_frozen else job

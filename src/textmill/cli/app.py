@@ -15,6 +15,8 @@ from textmill.errors import TextmillError, UserError
 from textmill.progress import printable
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from textmill.pipeline import Pipeline
 
 app = App(
@@ -134,18 +136,41 @@ def predict(
     trial: Trial = False,
 ) -> None:
     """Try the live model on texts, storing nothing."""
-    from textmill.cli.tables import print_rows
     from textmill.spec.load import PipelineFile
-    from textmill.warehouse.database import connect
 
-    width = len(PipelineFile.read(file).spec.text)
+    width = len(PipelineFile.read(file).spec.scored_text)
     if not texts or len(texts) % width:
         raise UserError(
             "Give two texts for each pair." if width == 2 else "Give at least one text."
         )
     rows = _load(file, trial).predict([texts[i : i + width] for i in range(0, len(texts), width)])
     if format == "table":
-        rows = rows.drop_columns(["probabilities", "model_version", "engine"])
+        hidden = ("probabilities", "model_version", "engine")
+        rows = rows.select([name for name in rows.column_names if name not in hidden])
+    _print_table(rows, format)
+
+
+@app.command
+def tokens(
+    file: File,
+    /,
+    *texts: Annotated[str, Parameter(help="One text, or the two of a pair.")],
+    mask: Annotated[
+        list[str] | None,
+        Parameter(
+            help="Hide these pieces or, with none, random ones.", consume_multiple=True, negative=()
+        ),
+    ] = None,
+    format: Format = "table",
+) -> None:
+    """Show the pieces, ids, segment ids and attention mask that the model is given."""
+    _print_table(_load(file).tokens(*texts, mask=mask), format)
+
+
+def _print_table(rows: pa.Table, format: str) -> None:
+    from textmill.cli.tables import print_rows
+    from textmill.warehouse.database import connect
+
     with connect() as connection:
         print_rows(connection.from_arrow(rows), format)
 

@@ -13,6 +13,12 @@ from textmill.tasks.planner import Step
 from textmill.tasks.status import Status
 
 _Lines = Iterator[tuple[str, str]]
+_QUERIES = {
+    "classify": "select prediction, count(*) from predictions group by 1 order by 2 desc",
+    "multilabel": "select label, count(*) from predictions, unnest(prediction) t(label) group by 1",
+    "tag": "select unnest(entities, recursive := true) from predictions limit 10",
+    "embed": "select * replace (embedding[:3] as embedding) from predictions limit 10",
+}
 _UP_TO_DATE = "Nothing to do: everything is up to date."
 
 
@@ -38,7 +44,8 @@ def print_summary(file: Path, stages: list[StageRun], status: Status, trial: boo
     print("" if stages else _UP_TO_DATE)
     _print(_results(status))
     if status.predictions is not None:
-        query = "select prediction, count(*) from predictions group by 1 order by 2 desc"
+        query = _QUERIES.get(status.task or "", "from predictions limit 10")
+        query = "from matches limit 10" if status.matches is not None else query
     else:
         query = "from metrics" if status.metrics else "show tables"
     if status.predictions is None and not status.metrics and status.sources:
@@ -71,4 +78,6 @@ def _results(status: Status) -> _Lines:
         yield split, f"{', '.join(figures)} ({metrics['rows']:,.0f} rows)"
     if status.predictions is not None:
         yield "predictions", f"{status.predictions:,} rows"
+    if status.matches is not None:
+        yield "matches", f"{status.matches:,} pairs"
     yield "warehouse", str(status.catalog)

@@ -9,14 +9,12 @@ from textmill.errors import TextmillError, UserError
 
 _SETTINGS = ("*.json", "*.txt", "*.model", "*.codes", "*.spm")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
-_HEAD = "*_Dense/model.safetensors"
+_HEADS = ("*_Dense/model.safetensors", "*_Dense/pytorch_model.bin")
 
 
 def model_files(folder: Path) -> list[Path]:
     """The files in a folder that decide what its model computes."""
-    if not (folder / "config.json").is_file():
-        raise UserError(f"{folder} is not a model folder: it has no config.json.")
-    patterns = (*_SETTINGS, *_WEIGHTS, _HEAD)
+    patterns = (*_SETTINGS, *_WEIGHTS, *_HEADS, "*_Pooling/*", "*_Dense/*.json", "preparation/*")
     return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
@@ -31,7 +29,7 @@ def cached(model_id: str, revision: str | None) -> Path | None:
     return None
 
 
-def download(model_id: str, revision: str | None) -> Path:
+def download(model_id: str, revision: str | None, weights: bool = True) -> Path:
     """A hub model's folder in the local cache. The folder's name is the commit."""
     from huggingface_hub import errors
 
@@ -39,9 +37,9 @@ def download(model_id: str, revision: str | None) -> Path:
         # A commit never changes, so one that is in the cache needs no network.
         if revision and re.fullmatch("[0-9a-f]{40}", revision):
             with suppress(errors.LocalEntryNotFoundError):
-                if folder := _snapshot(model_id, revision, local_only=True):
+                if folder := _snapshot(model_id, revision, weights, local_only=True):
                     return folder
-        folder = _snapshot(model_id, revision, local_only=False)
+        folder = _snapshot(model_id, revision, weights, local_only=False)
     except (errors.HFValidationError, errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
         status = getattr(getattr(error, "response", None), "status_code", 400)
         kind = TextmillError if status == 429 or status >= 500 else UserError
@@ -54,20 +52,20 @@ def download(model_id: str, revision: str | None) -> Path:
     return folder
 
 
-def _snapshot(model_id: str, revision: str | None, local_only: bool) -> Path | None:
+def _snapshot(model_id: str, revision: str | None, weights: bool, local_only: bool) -> Path | None:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     # Older checkpoints are fetched only where there is no safetensors file.
-    for weights in _WEIGHTS:
+    for pattern in _WEIGHTS:
         with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
             folder = snapshot_download(
                 model_id,
                 revision=revision,
-                allow_patterns=[*_SETTINGS, weights, _HEAD],
+                allow_patterns=[*_SETTINGS, *([pattern, *_HEADS] if weights else [])],
                 ignore_patterns=["onnx/*", "openvino/*", "coreml/*"],
                 local_files_only=local_only,
             )
-        if any(Path(folder).glob(weights)):
+        if not weights or any(Path(folder).glob(pattern)):
             return Path(folder)
     return None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,12 @@ def offsets_of(lengths: Ints) -> Ints:
     return offsets
 
 
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """Ranges of numbers, one after another."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
 @dataclass(frozen=True)
 class TokenBatch:
     """Rows of tokens without padding: row `i` is `ids[offsets[i]:offsets[i + 1]]`."""
@@ -27,13 +33,17 @@ class TokenBatch:
     ids: Ints
     segments: Ints
     offsets: Ints
+    marks: Mapping[str, Ints] = field(default_factory=dict)
+    """Whatever else a task knows of each token, by name."""
 
     @classmethod
     def from_arrow(cls, rows: pa.RecordBatch) -> TokenBatch:
-        """A view of `ids` and `segments` list columns, with no copy."""
+        """A view of the list columns, with no copy."""
         offsets = rows["ids"].offsets.to_numpy()
-        ids, segments = (rows[name].flatten().to_numpy() for name in ("ids", "segments"))
-        return cls(ids, segments, offsets - offsets[0] if offsets[0] else offsets)
+        lists = (each.name for each in rows.schema if pa.types.is_large_list(each.type))
+        flat = {name: rows[name].flatten().to_numpy() for name in lists}
+        offsets = offsets - offsets[0] if offsets[0] else offsets
+        return cls(flat.pop("ids"), flat.pop("segments"), offsets, flat)
 
     @classmethod
     def concat(cls, batches: Sequence[TokenBatch]) -> TokenBatch:
@@ -41,6 +51,7 @@ class TokenBatch:
             np.concatenate([batch.ids for batch in batches]),
             np.concatenate([batch.segments for batch in batches]),
             offsets_of(np.concatenate([batch.lengths for batch in batches])),
+            {name: np.concatenate([b.marks[name] for b in batches]) for name in batches[0].marks},
         )
 
     def __len__(self) -> int:
@@ -62,9 +73,17 @@ class TokenBatch:
     def take(self, rows: Ints) -> TokenBatch:
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
-        offsets = offsets_of(lengths)
-        tokens = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-        return TokenBatch(self.ids[tokens], self.segments[tokens], offsets)
+        return self.take_tokens(ranges(starts, lengths), lengths)
+
+    def take_tokens(self, tokens: Ints, lengths: Ints) -> TokenBatch:
+        marks = {name: values[tokens] for name, values in self.marks.items()}
+        return TokenBatch(self.ids[tokens], self.segments[tokens], offsets_of(lengths), marks)
+
+    def pieces(self, token_budget: int) -> list[Ints]:
+        """Row numbers by length, in groups of about `token_budget` tokens at most."""
+        order = np.argsort(self.lengths, kind="stable")
+        piece_of_row = (np.cumsum(self.lengths[order]) - 1) // token_budget
+        return np.split(order, np.flatnonzero(np.diff(piece_of_row)) + 1)
 
     def same_length_groups(self, token_budget: int) -> Iterator[Ints]:
         """Row numbers in groups that need no padding, the longest rows first."""
@@ -86,8 +105,3 @@ class TokenBatch:
             "attention_mask": mask.astype(np.int64),
             "token_type_ids": segments,
         }
-
-
-def in_row_order(groups: Sequence[Ints], outputs: Sequence[Floats]) -> Floats:
-    """Join outputs that were computed group by group."""
-    return np.concatenate(outputs)[np.argsort(np.concatenate(groups))]

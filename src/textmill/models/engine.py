@@ -1,4 +1,4 @@
-"""Engines: a flat batch of tokens in, one row of outputs for each of its rows out."""
+"""Engines: a flat batch of tokens in, a vector for each row, token or mask out."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from typing import Self
 import onnxruntime
 
 from textmill.errors import TextmillError, UserError
-from textmill.models.batch import Floats, Ints, TokenBatch, in_row_order
-from textmill.models.folder import graph_path
+from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.folder import ModelInfo, graph_path
+from textmill.models.framing import Runs
 from textmill.progress import Advance
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -79,10 +80,8 @@ class Engine(ABC):
 
 
 class OnnxEngine(Engine):
-    """Rows of one length run together, so there is no padding and no row affects another."""
-
     def __init__(self, folder: Path, name: str, device: str = "cpu") -> None:
-        self.name = name
+        self.name, self._rules = name, ModelInfo.read(folder).tokenization
         self.session = open_session(graph_path(folder, name), device)
         self._inputs = [each.name for each in self.session.get_inputs()]
         self._token_budget = _TOKEN_BUDGETS[self.session.get_providers()[0]]
@@ -97,19 +96,19 @@ class OnnxEngine(Engine):
         return list(self.session.run(None, {name: padded[name] for name in self._inputs}))
 
     def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
-        groups = list(batch.same_length_groups(self._token_budget))
+        runs = Runs(batch, self._rules, self._token_budget)
 
-        def compute(rows: Ints) -> Floats:
-            return self.all_outputs(batch.take(rows))[0]
+        def compute(group: Ints) -> Floats:
+            return self.all_outputs(runs.tokens(group))[0]
 
-        futures = [self._threads.submit(compute, rows) for rows in groups]
+        futures = [self._threads.submit(compute, group) for group in runs.groups]
 
         def wait() -> Floats:
             outputs = []
-            for future in futures:
+            for group, future in zip(runs.groups, futures, strict=True):
                 outputs.append(future.result())
                 if advance:
-                    advance(len(outputs[-1]))
-            return in_row_order(groups, outputs)
+                    advance(runs.rows_in(group))
+            return runs.join(outputs)
 
         return wait

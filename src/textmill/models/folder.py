@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -34,15 +35,38 @@ class Probes(BaseModel):
     """By engine."""
 
 
+class Tokenization(BaseModel):
+    """How texts become rows of tokens, beyond what the tokenizer's own files say."""
+
+    pairs: bool
+    max_length: int
+    truncation_side: str
+    long_text: Literal["truncate", "head_tail", "windows"]
+    outputs_per: Literal["row", "token", "mask"]
+    prompt: str
+    lowercase: bool
+    prefix: list[int]
+    """The special tokens before a text, as `suffix` and `separator` are after one and in a pair."""
+    suffix: list[int]
+    separator: list[int]
+    special_ids: list[int]
+    unknown_id: int | None
+    mask_id: int | None
+
+
 class ModelInfo(BaseModel):
     """All that scoring needs beside the tokenizer and a graph. None of the user's texts is."""
 
     format_version: int = FORMAT_VERSION
     task: str
     labels: list[str]
-    pairs: bool
-    max_length: int
-    truncation_side: str
+    tokenization: Tokenization
+    thresholds: list[float] | None = None
+    """For `multilabel`: the probability from which each label is given."""
+    unit_length: bool = False
+    """For `embed`: whether vectors are normalized."""
+    spread: float = 1.0
+    """The standard deviation of fp32's outputs at export, by which a regression's are judged."""
     probes: Probes | None = None
 
     @classmethod

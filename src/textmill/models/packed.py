@@ -106,8 +106,8 @@ def _position_ids(encoder: PreTrainedModel, batch: TokenBatch) -> Ints:
     return np.where(counted, in_row + pad_id, pad_id)
 
 
-def encode_packed(encoder: PreTrainedModel, batch: TokenBatch, use_segments: bool) -> Tensor:
-    """The last hidden states as (tokens, width), from an encoder that is set to `ATTENTION`."""
+def run_packed(encoder: PreTrainedModel, batch: TokenBatch, use_segments: bool) -> Tensor:
+    """The first output of a model that is set to `ATTENTION`, as one row with filler at its end."""
     device, tokens = encoder.device, len(batch.ids)
     filler = -tokens % _TOKEN_MULTIPLE if torch.is_autocast_enabled(device.type) else 0
     inputs = {"input_ids": batch.ids, "position_ids": _position_ids(encoder, batch)}
@@ -117,5 +117,5 @@ def encode_packed(encoder: PreTrainedModel, batch: TokenBatch, use_segments: boo
         name: torch.as_tensor(np.pad(values, (0, filler)), dtype=torch.long, device=device)[None]
         for name, values in inputs.items()
     }
-    hidden: Tensor = encoder(**tensors, bins=_pack(batch, filler, device)).last_hidden_state
-    return hidden.squeeze(0)[:tokens]
+    output: Tensor = encoder(**tensors, bins=_pack(batch, filler, device))[0]
+    return output

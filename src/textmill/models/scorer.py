@@ -13,7 +13,7 @@ from textmill.models import fidelity
 from textmill.models.batch import TokenBatch
 from textmill.models.engine import Engine, OnnxEngine
 from textmill.models.folder import INT8, TORCH, ModelInfo, Probes
-from textmill.models.objectives import objective_for
+from textmill.models.objectives import objective_class
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log
 
@@ -46,9 +46,9 @@ class Scorer:
         self._folder, self._device = folder, device
         info = ModelInfo.read(folder)
         assert info.probes
-        self.pairs, self._probes = info.pairs, info.probes
-        self.tokenizer = Tokenizer.load(folder, info.max_length, info.truncation_side)
-        self.objective = objective_for(info.task, info.labels)
+        self._probes = info.probes
+        self.tokenizer = Tokenizer.load(folder, info.tokenization)
+        self.objective = objective_class(info.task)(info, self.tokenizer)
         self._probe_tokens = same_tokens(self.tokenizer, self._probes, folder)
 
     def open_engine(self, candidates: Sequence[str]) -> Engine:
@@ -65,8 +65,9 @@ class Scorer:
 
     def _repeats_probes(self, name: str, engine: Engine) -> bool:
         stored = np.array(self._probes.outputs[name], np.float32)
-        outputs = engine.run(TokenBatch.from_arrow(self._probe_tokens))
+        tokens = TokenBatch.from_arrow(self._probe_tokens)
+        outputs = engine.run(tokens)[:, : stored.shape[1]]
         if name == INT8:
-            difference = fidelity.tally(self.objective, stored, outputs).mean_difference
+            difference = self.objective.compare(stored, outputs, tokens).mean_difference
             return difference <= _INT8_PROBE_TOLERANCE
         return fidelity.is_exact(self.objective, stored, outputs)

@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import tokenizers
 
-TOKENS = pa.schema(
+from textmill.models.backends import Backend, Encoded, PythonBackend, Row, RustBackend
+from textmill.models.batch import Ints, TokenBatch, offsets_of
+from textmill.models.folder import Tokenization
+from textmill.models.preparation import Preparation
+from textmill.models.words import mark_words
+
+MASK = "[MASK]"
+"""How users write a gap, whatever the model's own token for it is."""
+MOST_WINDOWS = 64
+# Only this much of a very long text is tokenized, unless it turns out not to fill the row.
+_CHARACTERS_PER_TOKEN = 32
+_HEAD_SHARE = 0.25
+_SENTENCE_END = re.compile(r"\s*\n\s*|(?<=[.!?])\s+|(?<=[。！？])")
+_TOKENS = pa.schema(
     {
         "ids": pa.large_list(pa.int32()),
         "segments": pa.large_list(pa.int8()),
@@ -17,95 +32,125 @@ TOKENS = pa.schema(
     }
 )
 
-# Only this much of a very long text is tokenized, unless it turns out not to fill the row.
-_CHARACTERS_PER_TOKEN = 32
-
-Row = tuple[str, ...]
-"""One text, or a pair."""
-
-_Encoded = tuple[list[int], list[int], bool]
-
-
-class _Backend(Protocol):
-    keeps_start: bool
-
-    def __call__(self, rows: Sequence[Row]) -> list[_Encoded]: ...
-
-
-class _RustBackend:
-    def __init__(self, definition: str, max_length: int, side: str) -> None:
-        self.keeps_start = side == "right"
-        self._tokenizer = tokenizers.Tokenizer.from_str(definition)
-        # A tokenizer.json may carry padding and truncation from whoever saved it.
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(max_length, direction=side)
-
-    def __call__(self, rows: Sequence[Row]) -> list[_Encoded]:
-        inputs = [row if len(row) == 2 else row[0] for row in rows]
-        encodings = self._tokenizer.encode_batch_fast(inputs)
-        return [(each.ids, each.type_ids, bool(each.overflowing)) for each in encodings]
-
-
-class _PythonBackend:
-    """For tokenizers that have no Rust version."""
-
-    def __init__(self, tokenizer: Any, max_length: int) -> None:
-        self.keeps_start: bool = tokenizer.truncation_side == "right"
-        self._tokenizer, self._max_length = tokenizer, max_length
-
-    def __call__(self, rows: Sequence[Row]) -> list[_Encoded]:
-        return [self._encode(row) for row in rows]
-
-    def _encode(self, row: Row) -> _Encoded:
-        options = {"return_token_type_ids": True, "verbose": False}
-        encoded = self._tokenizer(*row, **options)
-        truncated = len(encoded["input_ids"]) > self._max_length
-        if truncated:
-            encoded = self._tokenizer(*row, truncation=True, max_length=self._max_length, **options)
-        return encoded["input_ids"], encoded["token_type_ids"], truncated
-
 
 class Tokenizer:
-    def __init__(self, backend: _Backend, max_length: int) -> None:
-        self._backend, self.max_length = backend, max_length
+    def __init__(self, backend: Backend, folder: Path, rules: Tokenization) -> None:
+        self._backend, self._preparation, self.rules = backend, Preparation(folder), rules
 
     @classmethod
-    def from_transformers(cls, tokenizer: Any, max_length: int) -> Tokenizer:
+    def from_transformers(cls, tokenizer: Any, folder: Path, rules: Tokenization) -> Tokenizer:
         if not tokenizer.is_fast:
-            return cls(_PythonBackend(tokenizer, max_length), max_length)
-        definition = tokenizer.backend_tokenizer.to_str()
-        return cls(_RustBackend(definition, max_length, tokenizer.truncation_side), max_length)
+            tokenizer.truncation_side = rules.truncation_side
+            return cls(PythonBackend(tokenizer), folder, rules)
+        return cls._from_definition(tokenizer.backend_tokenizer.to_str(), folder, rules)
 
     @classmethod
-    def load(cls, folder: Path, max_length: int, side: str) -> Tokenizer:
+    def _from_definition(cls, definition: str, folder: Path, rules: Tokenization) -> Tokenizer:
+        backend = RustBackend(definition, rules.truncation_side, rules.outputs_per == "token")
+        return cls(backend, folder, rules)
+
+    @classmethod
+    def load(cls, folder: Path, rules: Tokenization) -> Tokenizer:
         """The tokenizer of a folder that textmill wrote."""
-        definition = folder / "tokenizer.json"
-        if definition.exists():
-            return cls(_RustBackend(definition.read_text("utf-8"), max_length, side), max_length)
+        if (definition := folder / "tokenizer.json").exists():
+            return cls._from_definition(definition.read_text("utf-8"), folder, rules)
         from transformers import AutoTokenizer
 
         saved = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return cls.from_transformers(saved, max_length)
+        return cls.from_transformers(saved, folder, rules)
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """By id."""
+        by_id = {number: piece for piece, number in self._backend.ids_by_piece().items()}
+        return [by_id.get(number, "") for number in range(max(by_id) + 1)]
+
+    def decode(self, ids: list[int]) -> str:
+        return self._preparation.from_pieces(self._backend.decode(ids))
+
+    def tokens(self, rows: Sequence[Row]) -> TokenBatch:
+        return TokenBatch.from_arrow(self.encode(rows))
 
     def encode(self, rows: Sequence[Row]) -> pa.RecordBatch:
-        """One record of `TOKENS` for each row."""
-        limit = self.max_length * _CHARACTERS_PER_TOKEN if self._backend.keeps_start else None
-        heads = [tuple(text[:limit] for text in row) for row in rows]
-        encoded = self._backend(heads)
-        for index, (row, head) in enumerate(zip(rows, heads, strict=True)):
-            if row != head and (len(row) == 2 or not encoded[index][2]):
-                encoded[index] = self._encode_long(row)
-        return pa.record_batch([[each[column] for each in encoded] for column in range(3)], TOKENS)
+        """For each row: `ids`, `segments`, `truncated`, and the task's marks."""
+        rules = self.rules
+        rows = [tuple(map(self._prepared, row)) for row in rows]
+        if rules.outputs_per == "token":
+            encoded = self._backend.encode(rows, None)
+            lengths = np.array([len(each.ids) for each in encoded], int)
+            spans = np.array([span for each in encoded for span in each.spans], int).reshape(-1, 2)
+            return _as_arrow(encoded, mark_words([row[0] for row in rows], lengths, spans))
+        encoded = self._starts(
+            rows, rules.max_length * (MOST_WINDOWS if rules.long_text == "windows" else 1)
+        )
+        if rules.long_text == "head_tail":
+            encoded = [self._with_tail(*each) for each in zip(rows, encoded, strict=True)]
+        return _as_arrow(encoded, {})
 
-    def _encode_long(self, row: Row) -> _Encoded:
-        """Cut each text to a start that overfills a row by itself, so no kept token changes."""
-        heads = []
-        for text in row:
-            limit = self.max_length * _CHARACTERS_PER_TOKEN
-            while limit < len(text) and not self._backend([(text[:limit],)])[0][2]:
-                limit *= 4
-            heads.append(text[:limit])
-        return self._backend([tuple(heads)])[0]
+    def encode_documents(self, rows: Sequence[Row]) -> pa.RecordBatch:
+        """Whole texts with no special tokens. The mark `sentence` is 1 where one starts."""
+        preparation, rules = self._preparation, self.rules
+        documents = [_SENTENCE_END.split(preparation.apply_steps(row[0])) for row in rows]
+        sentences = [(preparation.as_pieces(each),) for parts in documents for each in parts]
+        bodies = (
+            each.ids[len(rules.prefix) : len(each.ids) - len(rules.suffix)]
+            for each in self._backend.encode(sentences, None)
+        )
+        encoded, starts = [], []
+        for parts in documents:
+            ids: list[int] = []
+            for _, body in zip(parts, bodies, strict=False):
+                ids += body
+                starts += [1, *[0] * (len(body) - 1)][: len(body)]
+            encoded.append(Encoded(ids, [0] * len(ids), False))
+        return _as_arrow(encoded, {"sentence": np.array(starts, int)})
+
+    def _prepared(self, text: str) -> str:
+        rules, preparation = self.rules, self._preparation
+        if rules.outputs_per == "mask" and rules.mask_id is not None:
+            mask = self.pieces[rules.mask_id]
+            parts = text.replace(mask, MASK).split(MASK)
+            return mask.join(preparation.as_pieces(preparation.apply_steps(each)) for each in parts)
+        text = rules.prompt + preparation.apply_steps(text)
+        return preparation.as_pieces(text.lower() if rules.lowercase else text)
+
+    def _starts(self, rows: Sequence[Row], limit: int) -> list[Encoded]:
+        characters = (
+            limit * _CHARACTERS_PER_TOKEN if self.rules.truncation_side == "right" else None
+        )
+        heads = [tuple(text[:characters] for text in row) for row in rows]
+        encoded = self._backend.encode(heads, limit)
+        for index, (row, head) in enumerate(zip(rows, heads, strict=True)):
+            if row != head and (len(row) == 2 or not encoded[index].truncated):
+                enough = tuple(self._overfilling_start(text, limit) for text in row)
+                encoded[index] = self._backend.encode([enough], limit)[0]
+        return encoded
+
+    def _overfilling_start(self, text: str, limit: int) -> str:
+        """A start that overfills a row by itself, so that cutting there changes no kept token."""
+        size = limit * _CHARACTERS_PER_TOKEN
+        while size < len(text) and not self._backend.encode([(text[:size],)], limit)[0].truncated:
+            size *= 4
+        return text[:size]
+
+    def _with_tail(self, row: Row, head: Encoded) -> Encoded:
+        if not head.truncated:
+            return head
+        limit = self.rules.max_length
+        for text in (row[0][-limit * _CHARACTERS_PER_TOKEN :], row[0]):
+            if len(tail := self._backend.encode([(text,)], None)[0].ids) > limit:
+                break
+        kept = len(self.rules.prefix) + int(limit * _HEAD_SHARE)
+        return head._replace(ids=head.ids[:kept] + tail[kept - limit :])
+
+
+def _as_arrow(encoded: list[Encoded], marks: dict[str, Ints]) -> pa.RecordBatch:
+    rows = pa.record_batch([[each[column] for each in encoded] for column in range(3)], _TOKENS)
+    offsets = offsets_of(np.array([len(each.ids) for each in encoded], int))
+    for name, values in marks.items():
+        column = pa.LargeListArray.from_arrays(offsets, values.astype(np.int32))
+        rows = rows.append_column(name, column)
+    return rows
 
 
 def text_rows(texts: pa.RecordBatch | pa.Table) -> list[Row]:

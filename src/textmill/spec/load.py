@@ -14,15 +14,22 @@ from pydantic_core import ErrorDetails
 
 from textmill.errors import UserError, did_you_mean
 from textmill.spec import schema
+from textmill.spec.modelling import Masking, Model, Vocabulary
 from textmill.spec.schema import Spec
+from textmill.spec.section import Section
+from textmill.spec.source import Source
 
 _Location = tuple[str | int, ...]
-_SECTIONS: dict[str, type[schema.Section]] = {
-    "sources": schema.Source,
+_SECTIONS: dict[str, type[Section]] = {
+    "model": Model,
+    "tokenizer": Vocabulary,
+    "masking": Masking,
+    "sources": Source,
     "train": schema.Train,
     "train.split": schema.Split,
     "export": schema.Export,
     "score": schema.Score,
+    "score.match": schema.Match,
     "retrain": schema.Retrain,
 }
 _MOST_VALUES = 100_000
@@ -127,7 +134,7 @@ class _Document:
         return f"{self._path}, line {self._lines[known]}: {message}"
 
 
-def _keys(section: type[schema.Section]) -> list[str]:
+def _keys(section: type[Section]) -> list[str]:
     return [field.alias or name for name, field in section.model_fields.items()]
 
 

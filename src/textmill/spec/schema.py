@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
+    PositiveFloat,
     PositiveInt,
     field_validator,
     model_validator,
 )
+
+from textmill.spec.modelling import Masking, Model, Steps, Vocabulary
+from textmill.spec.section import Columns, Section
+from textmill.spec.source import Source
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,62}")
 _DUCKDB_SCHEMAS = {
@@ -32,6 +33,7 @@ OUR_VIEWS = (
     "class_metrics",
     "confusion",
     "data_check",
+    "matches",
     "metrics",
     "models",
     "prediction_history",
@@ -42,93 +44,28 @@ OUR_VIEWS = (
     "training_log",
 )
 
-Columns = Annotated[
-    list[Annotated[str, Field(min_length=1)]],
-    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
-]
-Format = Literal[
-    "csv",
-    "tsv",
-    "json",
-    "jsonl",
-    "parquet",
-    "arrow",
-    "xlsx",
-    "lines",
-    "documents",
-    "conll",
-    "duckdb",
-    "sqlite",
-]
+_TASKS_OF_KEY = {
+    "pooling": ("classify", "multilabel", "regress", "embed"),
+    "long_text": ("classify", "multilabel", "regress", "embed"),
+    "label": ("classify", "multilabel", "regress", "embed", "tag"),
+    "prepare": ("classify", "multilabel", "regress", "embed", "pretrain"),
+    **dict.fromkeys(("normalize", "prompt", "loss", "margin", "distance"), ("embed",)),
+    **dict.fromkeys(("masking", "next_sentence"), ("pretrain",)),
+    "train.method": ("classify", "multilabel", "regress"),
+    "train.class_weights": ("classify", "multilabel", "tag"),
+    "score.match": ("embed",),
+}
+_OTHER_LABELS = {
+    "multilabel": ("labels",),
+    "regress": ("score",),
+    "embed": ("score",),
+    "tag": ("tags", "entities"),
+}
+_MOST_TEXTS = {"embed": 3, "tag": 1, "pretrain": 1}
+
+Task = Literal["classify", "multilabel", "regress", "tag", "embed", "pretrain"]
 Device = Literal["auto", "cpu", "cuda"]
 Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_section(cls, value: Any) -> Any:
-        return {} if value is None else value
-
-
-class Source(Section):
-    path: str = Field(min_length=1)
-    """A file, a folder or a glob; also inside an archive, or on the hub as `hf://...`."""
-    format: Format | None = None
-    """Default: from the file's extension."""
-    delimiter: str | None = Field(None, min_length=1, max_length=1)
-    """Default: the comma, semicolon or tab that the header uses."""
-    quote: str | None = Field(None, max_length=1)
-    """The quote character, or "" for none."""
-    header: bool | None = None
-    """Whether the first row names the columns. Default: yes, unless `columns` is given."""
-    columns: Columns | None = None
-    """Column names, for files with no header."""
-    skip: int | None = Field(None, ge=0)
-    """Lines to skip at the top of each file."""
-    encoding: str = "utf-8"
-    """Any encoding that Python knows."""
-    sheet: str | None = None
-    """Of a workbook. Default: its only sheet, or the only one with the pipeline's columns."""
-    table: str | None = None
-    """Of a database. Default: its only table."""
-    types: dict[str, Literal["text", "integer", "number", "boolean", "date", "timestamp"]] = {}
-    """Types for columns, in place of the ones that their values suggest."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, where values such as 1,234 do not show it."""
-    dates: Literal["dmy", "mdy"] | None = None
-    """The order of day and month, where values such as 03/04/2026 do not show it."""
-    key: Columns = []
-    """Of records with the same key, the one ingested last wins."""
-    mode: Literal["append", "mirror"] | None = None
-    """What a replaced or removed file does to its stored rows."""
-    max_rejects: float = Field(0.01, ge=0, le=1)
-    """The share of the records read in a run that may be unusable before the stage fails."""
-
-    @property
-    def has_header(self) -> bool:
-        return not self.columns if self.header is None else self.header
-
-    @model_validator(mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
-
-    @field_validator("delimiter", mode="before")
-    @classmethod
-    def _spelled_tab(cls, value: Any) -> Any:
-        return "\t" if value in ("\\t", "tab") else value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str) -> str:
-        try:
-            "".encode(value)
-        except LookupError:
-            raise ValueError(f"{value!r} is not an encoding that Python knows") from None
-        return codecs.lookup(value).name
 
 
 class Split(Section):
@@ -165,9 +102,22 @@ class Train(Section):
     warmup: float = Field(0.1, ge=0)
     """A share of the steps or, from 1 up, a number of steps."""
     patience: PositiveInt = 3
-    """Training stops after this many epochs with no gain."""
+    """Training stops after this many evaluations with no gain."""
+    evaluate_every: PositiveInt | None = None
+    """In steps. Default: each epoch, or ten times in all for `embed` and `pretrain`."""
+    snapshot_every: PositiveInt | None = None
+    """Keep the weights after each such number of steps."""
+    class_weights: dict[str, PositiveFloat] | None = None
+    """By label, or `balanced` (stored as no entries) for the inverse of each one's share."""
     seed: int = Field(0, ge=0, lt=2**31)
     device: Device = "auto"
+
+    @field_validator("class_weights", mode="before")
+    @classmethod
+    def _balanced(cls, value: Any) -> Any:
+        if isinstance(value, str) and value != "balanced":
+            raise ValueError("give `balanced`, or a weight for each label")
+        return {} if value == "balanced" else value
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -180,9 +130,25 @@ class Export(Section):
     fidelity: Literal["exact", "high"] = "high"
 
 
+class Match(Section):
+    against: str = Field(min_length=1)
+    """The candidates: a source's name, or a SELECT over sources."""
+    top: int = Field(1, ge=1, le=1000)
+    within: Columns = []
+    """Columns in which a row and its candidates have to be equal."""
+    min_similarity: float = Field(-1, ge=-1, le=1)
+    text: str | None = None
+    """The candidates' column. Default: the one that is scored."""
+    key: Columns = []
+    """Columns that identify a candidate. Default: `score.key`."""
+
+
 class Score(Section):
     from_: str = Field(alias="from", min_length=1)
     """A source's name, or a SELECT over sources."""
+    text: Columns = []
+    """Where the rows to score name their texts otherwise. Default: `text`."""
+    match: Match | None = None
     key: Columns = []
     """Columns that identify a row. A repeated key is an error."""
     schedule: str | None = None
@@ -222,16 +188,34 @@ class Retrain(Section):
 class Spec(Section):
     name: str
     """Also the SQL schema of the pipeline."""
-    task: Literal["classify"]
-    model: str = Field(min_length=1)
-    """A hub id or a folder."""
+    task: Task
+    model: Model
     revision: str | None = None
     """A branch, tag or commit of a hub model. Default: the main branch as it was at first use."""
-    text: Columns = Field(["text"], min_length=1, max_length=2)
-    """A column, or two for pairs."""
+    text: Columns = Field(["text"], min_length=1)
+    """A column, or two for pairs. For `embed`, up to three: anchor, positive and negative."""
     label: str = "label"
     max_length: PositiveInt | None = None
     """In tokens. Default: chosen from the data and the model's limit."""
+    long_text: Literal["truncate", "head_tail", "windows"] | None = None
+    """Default: `truncate`."""
+    tokenizer: Vocabulary | None = None
+    """Default: the model's own."""
+    prepare: Steps | None = None
+    """Steps that each text goes through before the tokenizer. Default: the model's own."""
+    pooling: Literal["mean", "cls", "max"] | None = None
+    """Default: the model's own, or `mean`."""
+    normalize: bool | None = None
+    """Whether embeddings have length 1. Default: as in the model, or yes."""
+    prompt: str | None = None
+    """Put before each text. Default: the model's own."""
+    loss: Literal["in_batch", "triplet", "cosine"] | None = None
+    """Default: `cosine` for pairs with a score, and else `in_batch`."""
+    margin: float = Field(0.2, gt=0)
+    distance: Literal["cosine", "euclidean", "manhattan"] = "cosine"
+    """Of the triplet loss, as is `margin`."""
+    masking: Masking = Masking()
+    next_sentence: bool = False
     warehouse: str | None = None
     """Default: TEXTMILL_WAREHOUSE, or `warehouse/` beside the file."""
     sources: dict[str, Source] = {}
@@ -239,6 +223,32 @@ class Spec(Section):
     export: Export = Export()
     score: Score | None = None
     retrain: Retrain | None = None
+
+    @property
+    def pairs(self) -> bool:
+        """Whether the model reads two texts at once."""
+        return len(self.text) == 2 and self.task != "embed"
+
+    @property
+    def scored_text(self) -> list[str]:
+        return (self.score and self.score.text) or self.text[: 1 + self.pairs]
+
+    @property
+    def embedded_text(self) -> list[str]:
+        """The columns that `embed` trains on. The last of three may be missing."""
+        return self.text if len(self.text) > 1 else ["anchor", "positive", "negative"]
+
+    @property
+    def label_names(self) -> list[str]:
+        """The first of these columns that the rows have is the label."""
+        given = "label" in self.model_fields_set
+        return [self.label, *(() if given else _OTHER_LABELS.get(self.task, ()))]
+
+    @property
+    def modelling(self) -> dict[str, Any]:
+        """The settings that shape the network or its inputs, for fingerprints."""
+        keys = {"max_length", "long_text", "next_sentence", *_TASKS_OF_KEY} - {"label"}
+        return {"task": self.task, **self.model_dump(include=keys, exclude_defaults=True)}
 
     @field_validator("name")
     @classmethod
@@ -262,6 +272,34 @@ class Spec(Section):
             raise ValueError("`retrain` needs a `train` section")
         if self.train and self.label.lower() in (column.lower() for column in self.text):
             raise ValueError(f"the column {self.label!r} cannot be both the text and the label")
+        for key, tasks in _TASKS_OF_KEY.items():
+            parent, _, name = key.rpartition(".")
+            section = getattr(self, parent) if parent else self
+            if section and name in section.model_fields_set and self.task not in tasks:
+                raise ValueError(f"`{key}` is for the tasks {', '.join(tasks)}, not {self.task}")
+        return self
+
+    @model_validator(mode="after")
+    def _texts_fit(self) -> Self:
+        if len(self.text) > (most := _MOST_TEXTS.get(self.task, 2)):
+            raise ValueError(f"`text` may name {most} column{'s' * (most > 1)} for {self.task}")
+        if len(self.scored_text) != 1 + self.pairs:
+            raise ValueError(f"`score.text` has to name {'two columns' if self.pairs else 'one'}")
+        if self.pairs and self.long_text not in (None, "truncate"):
+            raise ValueError(f"`long_text: {self.long_text}` is for single texts, not pairs")
+        return self
+
+    @model_validator(mode="after")
+    def _model_fits(self) -> Self:
+        if not self.model.name and not self.train:
+            raise ValueError("a model with random weights needs a `train` section")
+        if self.model.name and self.tokenizer and self.tokenizer.train:
+            raise ValueError(
+                "a checkpoint knows only its own vocabulary, so `tokenizer.train` needs a `model` "
+                "with `layers`, `width` and `heads`"
+            )
+        if self.pooling and not self.train and self.task != "embed":
+            raise ValueError("a classifier's `pooling` can only be chosen in training")
         return self
 
 

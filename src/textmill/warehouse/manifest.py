@@ -76,6 +76,12 @@ class Base(BaseModel):
     name: str
     revision: str
     """A hub commit, or a digest of a folder's files."""
+    words: str | None = None
+    """The fingerprint of the tokenizer and text preparation that the pipeline gives it."""
+
+    @property
+    def identity(self) -> list[str | None]:
+        return [self.revision, self.words]
 
 
 class TrainingSet(BaseModel):
@@ -90,6 +96,8 @@ class TrainingSet(BaseModel):
     """Examples that the last training did not have."""
     labels: list[str]
     base: Base
+    words_folder: str | None
+    """Of the tokenizer and text preparation, unless they are the base model's own."""
     max_length: int
     features: str
     """The name of its folder in the feature cache."""
@@ -100,10 +108,12 @@ class Weights(BaseModel):
 
     fingerprint: str
     settings: str
+    task: str
+    pairs: bool
     training_set: TrainingSet
     folder: str
     history: list[dict[str, float]]
-    best_epoch: int
+    """The figures of each evaluation, with its `epoch` and `step`."""
 
 
 class Version(BaseModel):
@@ -114,7 +124,10 @@ class Version(BaseModel):
     data_fingerprint: str | None
     settings_fingerprint: str
     libraries: dict[str, str]
+    task: str
     text_columns: list[str]
+    output_columns: dict[str, str]
+    """Their types."""
     fidelity: str
     engines: list[str]
     """The one in use, then ever safer ones."""
@@ -138,13 +151,22 @@ class Version(BaseModel):
 
 class Predictions(BaseModel):
     columns: dict[str, str]
-    """The input columns' types."""
+    """The types of the input and output columns."""
     parts: list[Part]
+
+
+class Matches(BaseModel):
+    settings: str
+    pairs: Part
+    rows: Part
+    """Those that were matched, as `candidates` are those that they were matched against."""
+    candidates: Part
 
 
 class Published(Predictions):
     version: int
     inputs: str
+    matches: Matches | None = None
 
 
 class Manifest(BaseModel):

@@ -1,5 +1,6 @@
 """The SQL of each view, made from a manifest."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -41,6 +42,9 @@ class Views:
             views["prediction_history"] = self._predictions(
                 manifest.history or [manifest.published]
             )
+            if matches := manifest.published.matches:
+                pairs = self._scan([matches.pairs])
+                views["matches"] = f"select * exclude (_hash, _candidate_hash) from {pairs}"
         return views
 
     def _predictions(self, entries: Sequence[Predictions]) -> str:
@@ -50,8 +54,13 @@ class Views:
             types[name.lower()].add(kind)
         selects = []
         for entry in entries:
-            mixed = [identifier(name) for name in entry.columns if len(types[name.lower()]) > 1]
-            casts = ", ".join(f"{name}::varchar as {name}" for name in mixed)
+            kinds = {
+                identifier(name): "varchar" if len(types[name.lower()]) > 1 else kind
+                for name, kind in entry.columns.items()
+                # Parquet does not keep the length of an array.
+                if len(types[name.lower()]) > 1 or re.fullmatch(r"FLOAT\[\d+\]", kind)
+            }
+            casts = ", ".join(f"{name}::{kind} as {name}" for name, kind in kinds.items())
             shown = f"* exclude (_row_hash, _entry_hash){casts and f' replace ({casts})'}"
             selects.append(f"select {shown} from {self._scan(entry.parts)}")
         return " union all by name ".join(selects)

@@ -14,6 +14,7 @@ from textmill.tasks.ingest.readers import (
     delimited,
     json_records,
     plain_text,
+    wikiextractor,
     workbook,
 )
 from textmill.tasks.ingest.readers.request import Request
@@ -38,6 +39,7 @@ READERS = {
     "lines": Reader(plain_text.read_lines, (".txt",), typed=True),
     "documents": Reader(plain_text.read_document, (), typed=True),
     "conll": Reader(conll.read, (".conll", ".conllu", ".iob", ".iob2"), typed=True),
+    "wikiextractor": Reader(wikiextractor.read, (), typed=True),
     "duckdb": Reader(databases.read, (".duckdb", ".ddb"), typed=True),
     "sqlite": Reader(databases.read, (".sqlite", ".sqlite3", ".db"), typed=True),
 }

@@ -42,8 +42,8 @@ def _count(block: bytes, character: str) -> int:
 
 
 def _count_lines(block: bytes) -> int:
-    returns = _count(block, "\r")
-    return _count(block, "\n") + (returns and returns - block.count(b"\r\n"))
+    lone_returns = b"\r" in block and _count(block, "\r") - block.count(b"\r\n")
+    return _count(block, "\n") + lone_returns
 
 
 def _next_block(file: TextIO, lines: Iterator[str], quote: str) -> bytes:

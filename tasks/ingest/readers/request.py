@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import TextIO, TypeVar
 
 from textmill.errors import UserError
-from textmill.spec.schema import Source
+from textmill.spec.source import Source
 from textmill.tasks.ingest.archives import COMPRESSED
 
 RECORD_LIMIT = 32 << 20

@@ -1,49 +1,41 @@
 """The loss of a classifier, and the probe that its head starts from."""
 
-import warnings
-from collections.abc import Iterator
-
 import numpy as np
-import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn import functional
 
-from textmill.models.batch import Floats, Ints
-
-# Fine-tuning starts from the first. A head that already fits the training rows closely leaves the
-# encoder no gradient to learn from, and ends up worse.
-_INVERSE_PENALTIES = (3.0, 10.0, 30.0, 100.0)
-_UNSEEN_CLASS_LOGIT = -10.0
-
-
-def loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    return functional.cross_entropy(outputs, targets, reduction="sum")
+from textmill.errors import UserError
+from textmill.models.batch import Floats
+from textmill.models.folder import ModelInfo
+from textmill.models.network import Network
+from textmill.models.objectives.head import Head, HeadLearner
+from textmill.models.objectives.learner import Job
+from textmill.models.objectives.logistic import Logistic
+from textmill.models.pretrained import Pretrained
 
 
-def fit_heads(classes: int, vectors: Floats, targets: Ints) -> Iterator[dict[str, Tensor]]:
-    """Logistic regression, with ever less penalty."""
-    # Encoders differ tenfold in how far their vectors spread, and the penalty must not.
-    centre = vectors.mean(axis=0)
-    spread = max(float(np.sqrt(vectors.var(axis=0).sum())), 1e-6)
-    standardized = (vectors - centre) / spread
-    probe = LogisticRegression(warm_start=True, max_iter=200, tol=2e-5)
-    for inverse_penalty in _INVERSE_PENALTIES:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            probe.set_params(C=inverse_penalty).fit(standardized, targets)
-        yield _as_layer(probe, classes, centre, spread)
+class Learning(HeadLearner):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        classes = job.objective.info.labels
+        counts = np.bincount(self.targets, minlength=len(classes))
+        weights = self.class_weights(classes, 1 / np.maximum(counts, 1))
+        self._weights = weights / weights[self.targets].mean()
+        self._probe = Logistic(self._weights)
 
+    @classmethod
+    def checked(cls, network: Network, pretrained: Pretrained, info: ModelInfo) -> Network:
+        one_of_many = pretrained.config.problem_type in (None, "single_label_classification")
+        if len(info.labels) < 2 or not one_of_many:
+            raise UserError(
+                f"The model {pretrained.name} does not pick one of several classes. Try "
+                "`task: regress` or `task: multilabel`."
+            )
+        return network
 
-def _as_layer(
-    probe: LogisticRegression, classes: int, centre: Floats, spread: float
-) -> dict[str, Tensor]:
-    """The probe as a layer on raw vectors, with a row for every class."""
-    coefficients, intercepts = probe.coef_ / spread, probe.intercept_
-    if len(probe.classes_) == 2:
-        coefficients = np.concatenate([-coefficients, coefficients]) / 2
-        intercepts = np.concatenate([-intercepts, intercepts]) / 2
-    weight, bias = np.zeros((classes, len(centre))), np.full(classes, _UNSEEN_CLASS_LOGIT)
-    weight[probe.classes_], bias[probe.classes_] = coefficients, intercepts - coefficients @ centre
-    return {"weight": torch.tensor(weight).float(), "bias": torch.tensor(bias).float()}
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        weights = self.network.tensor(self._weights)
+        return functional.cross_entropy(outputs, targets, weights, reduction="sum")
+
+    def fit_head(self, vectors: Floats, targets: np.ndarray, inverse_penalty: float) -> Head:
+        return self._probe.fit(vectors, targets, inverse_penalty)

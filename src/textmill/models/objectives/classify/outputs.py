@@ -1,83 +1,71 @@
 """Logits to labels, and the figures that judge them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from textmill.models.batch import Floats, Ints
+from textmill.models.backends import Row
+from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.objectives.figures import (
+    by_label,
+    f1_figures,
+    log_softmax,
+    softmax,
+)
+from textmill.models.objectives.objective import Evaluation, RowObjective, tally
+from textmill.tally import Tally
 
 
-def _log_probabilities(logits: Floats) -> Floats:
-    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+class Outputs(RowObjective):
+    @staticmethod
+    def names_in(label: str) -> Iterable[str]:
+        return (label,)
 
+    def targets(self, labels: list[str]) -> Ints:
+        places = {name: place for place, name in enumerate(self.info.labels)}
+        return np.array([places[label] for label in labels], np.int64)
 
-def _probabilities(logits: Floats) -> Floats:
-    return np.exp(_log_probabilities(logits))
+    def visible(self, outputs: Floats) -> Floats:
+        return softmax(outputs)
 
-
-class Outputs:
-    # On a validation set, accuracy is too noisy to tell epochs apart, and the loss is ruled by a
-    # few confident mistakes. The Brier score follows accuracy, with less noise.
-    error_metric = "brier"
-
-    def __init__(self, labels: list[str]) -> None:
-        self._labels = pa.array(labels, pa.string())
-
-    def decode(self, outputs: Floats) -> dict[str, pa.Array]:
-        probabilities = _probabilities(outputs).astype(np.float32)
-        rows, classes = probabilities.shape
-        by_label = pa.MapArray.from_arrays(
-            np.arange(rows + 1, dtype=np.int32) * classes,
-            self._labels.take(np.tile(np.arange(classes), rows)),
-            probabilities.ravel(),
-        )
+    def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
+        probabilities = softmax(outputs).astype(np.float32)
         return {
-            "prediction": self._labels.take(outputs.argmax(axis=1)),
+            "prediction": self.labels.take(outputs.argmax(axis=1)),
             "confidence": pa.array(probabilities.max(axis=1)),
-            "probabilities": by_label,
+            "probabilities": by_label(self.labels, probabilities),
         }
 
-    def compare(self, reference: Floats, outputs: Floats) -> tuple[NDArray[np.bool_], Floats]:
+    def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
         # The largest difference in a row, since a mean over many classes hides any error.
-        difference = np.abs(_probabilities(reference) - _probabilities(outputs)).max(axis=1)
-        return self.correct(outputs, reference.argmax(axis=1)), difference
+        difference = np.abs(softmax(reference) - softmax(outputs)).max(axis=1)
+        return tally(difference, (reference.argmax(axis=1) != outputs.argmax(axis=1)).sum())
 
-    def correct(self, outputs: Floats, targets: Ints) -> NDArray[np.bool_]:
-        return np.asarray(outputs.argmax(axis=1) == targets)
+    def judge(self, outputs: Floats, targets: Ints) -> Evaluation:
+        from sklearn.metrics import roc_auc_score
 
-    def metrics(self, outputs: Floats, targets: Ints) -> dict[str, float]:
-        from sklearn.metrics import f1_score, roc_auc_score
-
-        logs = _log_probabilities(outputs)
-        of_target = logs[np.arange(len(targets)), targets]
-        figures = {
-            "accuracy": self.correct(outputs, targets).mean(),
-            "macro_f1": f1_score(targets, outputs.argmax(axis=1), average="macro", zero_division=0),
-            "loss": -of_target.mean(),
-            "brier": (np.exp(2 * logs).sum(axis=1) - 2 * np.exp(of_target) + 1).mean(),
-        }
-        present = np.unique(targets)
-        if len(present) > 1:
-            figures["auc"] = np.mean([roc_auc_score(targets == c, logs[:, c]) for c in present])
-        return {name: float(value) for name, value in figures.items()}
-
-    def breakdowns(self, outputs: Floats, targets: Ints) -> dict[str, pa.Table]:
-        from sklearn.metrics import precision_recall_fscore_support
-
-        predicted = outputs.argmax(axis=1)
-        *scores, support = precision_recall_fscore_support(
-            targets, predicted, labels=np.arange(len(self._labels)), zero_division=np.nan
+        logs, predicted = log_softmax(outputs), outputs.argmax(axis=1)
+        of_target, right = logs[np.arange(len(targets)), targets], predicted == targets
+        counts = (
+            np.bincount(each, minlength=len(self.labels))
+            for each in (targets[right], predicted, targets)
         )
-        precision, recall, f1 = (pa.array(values, from_pandas=True) for values in scores)
-        cells, rows = np.unique(np.stack([targets, predicted]), axis=1, return_counts=True)
-        return {
-            "class_metrics": pa.table(
-                [self._labels, precision, recall, f1, support.astype(np.int64)],
-                ["label", "precision", "recall", "f1", "support"],
-            ),
-            "confusion": pa.table(
-                [self._labels.take(cells[0]), self._labels.take(cells[1]), rows],
-                ["label", "prediction", "count"],
-            ),
+        overall, by_class = f1_figures(self.labels, *counts)
+        figures = {
+            "accuracy": float(right.mean()),
+            "macro_f1": overall["macro_f1"],
+            "loss": float(-of_target.mean()),
+            "brier": float((np.exp(2 * logs).sum(axis=1) - 2 * np.exp(of_target) + 1).mean()),
         }
+        if len(present := np.unique(targets)) > 1:
+            areas = [roc_auc_score(targets == each, logs[:, each]) for each in present]
+            figures["auc"] = float(np.mean(areas))
+        cells, rows = np.unique(np.stack([targets, predicted]), axis=1, return_counts=True)
+        confusion = pa.table(
+            [*map(self.labels.take, cells), rows], ["label", "prediction", "count"]
+        )
+        views = {"class_metrics": by_class, "confusion": confusion}
+        # On a validation set, accuracy is too noisy to tell epochs apart, and the loss is ruled by
+        # a few confident mistakes. The Brier score follows accuracy, with less noise.
+        return Evaluation(figures, figures["brier"], 1.0 - right, views)

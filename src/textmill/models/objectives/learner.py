@@ -1,0 +1,99 @@
+"""The torch half of a task kind."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from textmill.errors import UserError, did_you_mean
+from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.examples import Examples, Features
+from textmill.models.folder import ModelInfo
+from textmill.models.network import Network, infer
+from textmill.models.objectives.objective import Evaluation, Objective
+from textmill.models.pretrained import Pretrained
+from textmill.progress import track
+from textmill.spec.schema import Spec, Train
+
+# A larger batch is run in pieces whose gradients add up, which bounds memory.
+_TOKENS_PER_PASS = {"cpu": 4096, "cuda": 32768}
+
+Encode = Callable[[Features], Floats]
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: Spec
+    settings: Train
+    pretrained: Pretrained
+    objective: Objective
+    train: Examples
+    validation: Examples
+    remembering: Callable[[Encode], Encode] = lambda encode: encode
+    """Gives a function of the frozen encoder a cache."""
+
+
+class Learner(ABC):
+    network: Network
+
+    @abstractmethod
+    def __init__(self, job: Job) -> None:
+        """Make the network to train."""
+        self.job, self.rules = job, job.objective.info.tokenization
+
+    @classmethod
+    @abstractmethod
+    def load(cls, pretrained: Pretrained, info: ModelInfo) -> Network:
+        """The network of a folder that textmill wrote for this task."""
+
+    @classmethod
+    @abstractmethod
+    def adopt(cls, pretrained: Pretrained, spec: Spec, info: ModelInfo) -> Network:
+        """The network of a published model. It fills in what `info` lacks, such as the labels."""
+
+    @abstractmethod
+    def losses(self, rows: Ints, rng: np.random.Generator) -> Iterator[Tensor]:
+        """The parts of a batch's mean loss. Each is propagated back before the next is made."""
+
+    @property
+    def size(self) -> int:
+        """The number of rows that an epoch has."""
+        return len(self.job.train)
+
+    def start(self, record: Callable[[Evaluation | None], None]) -> None:
+        """Prepare the network, and `record` the weights that training has to beat."""
+        record(self.evaluate())
+
+    def evaluate(self) -> Evaluation | None:
+        job = self.job
+        return job.objective.evaluate(self.run, job.validation) if len(job.validation) else None
+
+    def finish(self) -> None:  # noqa: B027 (most kinds have nothing to do)
+        """With the best weights in place, complete the objective's `info`."""
+
+    def run(self, batch: TokenBatch) -> Floats:
+        return self.apply(self.network.outputs, batch)
+
+    def apply(self, function: Callable[[TokenBatch], Tensor], batch: TokenBatch) -> Floats:
+        self.network.eval()
+        with track("encode", len(batch)) as advance:
+            outputs = infer(function, batch, self.rules, advance)
+        if not np.isfinite(outputs).all():
+            raise FloatingPointError
+        return outputs
+
+    def pieces(self, batch: TokenBatch) -> list[Ints]:
+        return batch.pieces(_TOKENS_PER_PASS[self.network.model.device.type])
+
+    def class_weights(self, classes: list[str], balanced: Floats) -> Floats:
+        given = self.job.settings.class_weights
+        for name in set(given or ()) - set(classes):
+            raise UserError(
+                f"class_weights names {name!r}, which no row has.{did_you_mean(name, classes)}"
+            )
+        weights = balanced if given == {} else [(given or {}).get(name, 1) for name in classes]
+        return np.array(weights, np.float32)

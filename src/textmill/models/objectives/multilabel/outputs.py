@@ -1,0 +1,88 @@
+"""Logits to lists of labels, and the figures that judge them."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textmill.models.backends import Row
+from textmill.models.batch import Floats, TokenBatch, offsets_of
+from textmill.models.objectives.figures import (
+    by_label,
+    f1_figures,
+)
+from textmill.models.objectives.objective import Evaluation, RowObjective, tally
+from textmill.tally import Tally
+
+Flags = NDArray[np.bool_]
+
+
+class Outputs(RowObjective):
+    @staticmethod
+    def names_in(label: str) -> Iterable[str]:
+        """A list, or a text that has one: with separators, or as JSON or Python write it."""
+        value = json.loads(label)
+        if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):
+            value = _parse_list(value.strip())
+        if isinstance(value, dict):
+            raise ValueError("is not a list of labels")
+        items = value if isinstance(value, list) else re.split("[,;|]", str(value))
+        names = (" ".join(str(item).split()) for item in items if item is not None)
+        return {unicodedata.normalize("NFC", name) for name in names if name}
+
+    def targets(self, labels: list[str]) -> Flags:
+        places = {name: place for place, name in enumerate(self.info.labels)}
+        targets = np.zeros((len(labels), len(places)), bool)
+        for row, label in enumerate(labels):
+            targets[row, [places[name] for name in self.names_in(label)]] = True
+        return targets
+
+    def visible(self, outputs: Floats) -> Floats:
+        return np.asarray(np.exp(-np.logaddexp(0, -outputs.astype(np.float64))))
+
+    def _chosen(self, outputs: Floats) -> Flags:
+        return self.visible(outputs) >= np.array(self.info.thresholds or 0.5)
+
+    def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
+        probabilities = self.visible(outputs)
+        rows, classes = np.nonzero(chosen := self._chosen(outputs))
+        surest_first = classes[np.lexsort((-probabilities[chosen], rows))]
+        offsets = offsets_of(chosen.sum(axis=1))
+        return {
+            "prediction": pa.ListArray.from_arrays(offsets, self.labels.take(surest_first)),
+            "probabilities": by_label(self.labels, probabilities),
+        }
+
+    def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
+        difference = np.abs(self.visible(reference) - self.visible(outputs)).max(axis=1)
+        expected, found = self._chosen(reference), self._chosen(outputs)
+        return tally(difference, (expected != found).sum(), expected.sum() + found.sum())
+
+    def judge(self, outputs: Floats, targets: Flags) -> Evaluation:
+        from sklearn.metrics import roc_auc_score
+
+        chosen = self._chosen(outputs)
+        counts = (each.sum(axis=0) for each in (chosen & targets, chosen, targets))
+        figures, by_class = f1_figures(self.labels, *counts)
+        figures["loss"] = float(np.logaddexp(0, np.where(targets, -outputs, outputs)).mean())
+        figures["brier"] = float(np.square(self.visible(outputs) - targets).sum(axis=1).mean())
+        if varied := np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)).tolist():
+            areas = [roc_auc_score(targets[:, each], outputs[:, each]) for each in varied]
+            figures["auc"] = float(np.mean(areas))
+        mistakes = (chosen != targets).sum(axis=1, dtype=float)
+        return Evaluation(figures, figures["brier"], mistakes, {"class_metrics": by_class})
+
+
+def _parse_list(text: str) -> object:
+    import ast
+
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return list(parse(text))
+        except (ValueError, SyntaxError):
+            continue
+    return text[1:-1]

@@ -1,0 +1,42 @@
+"""Numbers in the label's own units, and the figures that judge them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from textmill.models.backends import Row
+from textmill.models.batch import Floats, TokenBatch
+from textmill.models.objectives.figures import (
+    correlations,
+    number_in,
+)
+from textmill.models.objectives.objective import Evaluation, RowObjective, tally
+from textmill.tally import Tally
+
+
+class Outputs(RowObjective):
+    @staticmethod
+    def names_in(label: str) -> Iterable[str]:
+        number_in(label)
+        return ()
+
+    def targets(self, labels: list[str]) -> Floats:
+        return np.array([number_in(label) for label in labels])
+
+    def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
+        return {"prediction": pa.array(outputs[:, 0])}
+
+    def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
+        """The agreement is R² against fp32."""
+        difference = np.square((reference - outputs)[:, 0] / self.info.spread)
+        return tally(difference, difference.sum())
+
+    def judge(self, outputs: Floats, targets: Floats) -> Evaluation:
+        errors = np.abs(outputs[:, 0] - targets)
+        figures = {
+            **correlations(outputs[:, 0], targets),
+            "rmse": float(np.sqrt(np.square(errors).mean())),
+            "mae": float(errors.mean()),
+        }
+        return Evaluation(figures, figures["rmse"], errors)

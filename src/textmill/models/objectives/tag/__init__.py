@@ -1,0 +1,1 @@
+"""Labelled spans of each text."""

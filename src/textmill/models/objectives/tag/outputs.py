@@ -1,0 +1,118 @@
+"""Each token's logits to entities with character spans, and the figures that judge them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from textmill.models.backends import Row
+from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.examples import Examples, Run
+from textmill.models.objectives.figures import (
+    f1_figures,
+    softmax,
+)
+from textmill.models.objectives.objective import Evaluation, Objective, tally
+from textmill.models.objectives.tag.labels import OUTSIDE, Entity, entities_in, parse_tag
+from textmill.models.words import NO_WORD, STARTS_WORD
+from textmill.tally import Tally
+
+_ENTITY = pa.struct(
+    {
+        "text": pa.string(),
+        "label": pa.string(),
+        "start": pa.int32(),
+        "end": pa.int32(),
+        "confidence": pa.float32(),
+    }
+)
+_Found = dict[Entity, float]
+"""A row's entities, with the confidence of each."""
+
+
+def words_of(batch: TokenBatch) -> tuple[Ints, Ints]:
+    """Each word's first token, which carries its tag, and the character where the word ends."""
+    kinds = batch.marks["word"]
+    real = np.flatnonzero(kinds != NO_WORD)
+    firsts = np.flatnonzero(kinds[real] == STARTS_WORD)
+    lasts = np.append(firsts, len(real))[1:] - 1
+    return real[firsts], batch.marks["end"][real[lasts]]
+
+
+class Outputs(Objective):
+    outputs_per = "token"
+    rows_at_once = 1024
+
+    @staticmethod
+    def names_in(label: str) -> Iterable[str]:
+        return [entity.label for entity in entities_in(label)]
+
+    @staticmethod
+    def output_names(classes: list[str]) -> list[str]:
+        return [OUTSIDE, *(f"{place}-{name}" for name in classes for place in "BI")]
+
+    def visible(self, outputs: Floats) -> Floats:
+        return softmax(outputs)
+
+    def _entities(self, outputs: Floats, batch: TokenBatch) -> list[_Found]:
+        found: list[_Found] = [{} for _ in range(len(batch))]
+        firsts, ends = words_of(batch)
+        if not len(firsts):
+            return found
+        probabilities, rows = softmax(outputs[firsts]), batch.row_of_token[firsts]
+        names, opens, closes = zip(*map(parse_tag, self.info.labels), strict=True)
+        tags = probabilities.argmax(axis=1)
+        kinds = np.array([names.index(name) for name in names])[tags]
+        breaks = np.array(opens)[tags[1:]] | np.array(closes)[tags[:-1]]
+        runs = np.flatnonzero(
+            np.append(True, breaks | (np.diff(kinds) != 0) | (np.diff(rows) != 0))
+        )
+        sizes = np.diff(runs, append=len(tags))
+        confidences = np.add.reduceat(probabilities.max(axis=1), runs) / sizes
+        spans = batch.marks["start"][firsts[runs]], ends[runs + sizes - 1]
+        columns = (each.tolist() for each in (rows[runs], kinds[runs], *spans, confidences))
+        for row, kind, start, end, confidence in zip(*columns, strict=True):
+            if names[kind]:
+                found[row][Entity(start, end, names[kind])] = confidence
+        return found
+
+    def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
+        rows = [
+            [(text[e.start : e.end], e.label, e.start, e.end, sure) for e, sure in found.items()]
+            for (text,), found in zip(texts, self._entities(outputs, batch), strict=True)
+        ]
+        return {"entities": pa.array(rows, pa.list_(_ENTITY))}
+
+    def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
+        firsts = words_of(batch)[0]
+        of_words = np.abs(softmax(reference[firsts]) - softmax(outputs[firsts])).max(axis=1)
+        rows, count = batch.row_of_token[firsts], len(batch)
+        means = np.bincount(rows, of_words, count) / np.maximum(np.bincount(rows, None, count), 1)
+        sides = list(
+            zip(self._entities(reference, batch), self._entities(outputs, batch), strict=True)
+        )
+        changed = sum(len(a.keys() ^ b.keys()) for a, b in sides)
+        return tally(means, changed, sum(len(a) + len(b) for a, b in sides))
+
+    def evaluate(self, run: Run, examples: Examples) -> Evaluation:
+        """An entity counts if its label and both ends are right."""
+        hits, predicted, support = (Counter[str]() for _ in range(3))
+        mistakes = np.zeros(len(examples))
+        for rows, batch in examples.inputs[0].batches(self.rows_at_once):
+            for row, found in zip(rows, self._entities(run(batch), batch), strict=True):
+                true = set(entities_in(examples.labels[row]))
+                mistakes[row] = len(found.keys() ^ true)
+                for counts, each in (
+                    (hits, found.keys() & true),
+                    (predicted, found),
+                    (support, true),
+                ):
+                    counts.update(entity.label for entity in each)
+        names = sorted(predicted | support)
+        overall, by_class = f1_figures(
+            pa.array(names, pa.string()),
+            *(np.array([each[name] for name in names], int) for each in (hits, predicted, support)),
+        )
+        figures = {"entity_f1": overall.pop("micro_f1"), **overall}
+        return Evaluation(figures, -figures["entity_f1"], mistakes, {"class_metrics": by_class})

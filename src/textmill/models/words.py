@@ -1,0 +1,52 @@
+"""Finds words among tokens by the characters that they span, whatever the tokenizer."""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+
+from textmill.models.batch import Ints, offsets_of
+
+NO_WORD, STARTS_WORD, CONTINUES_WORD = 0, 1, 2
+_OTHER, _SPACE, _JOINS = 0, 1, 2
+_LAST_CODE = 0xFFFF
+# Thai and Lao, Myanmar, Khmer, Chinese and Japanese, Korean: a name may end inside a run of these.
+_UNSPACED = (
+    (0x0E00, 0x0F00),
+    (0x1000, 0x10A0),
+    (0x1780, 0x1800),
+    (0x3040, 0xA000),
+    (0xAC00, 0xD7B0),
+)
+
+
+@cache
+def _kinds() -> Ints:
+    characters = map(chr, range(_LAST_CODE + 1))
+    kinds = np.array(
+        [
+            _SPACE if each.isspace() else _JOINS * (unicodedata.category(each)[0] in "LMN")
+            for each in characters
+        ]
+    )
+    for first, end in _UNSPACED:
+        kinds[first:end] = _OTHER
+    return kinds
+
+
+def mark_words(texts: list[str], lengths: Ints, spans: Ints) -> dict[str, Ints]:
+    """Each token's `start` and `end` in its text, and how it stands to a `word`."""
+    codes = np.frombuffer("".join(f"{text}\n" for text in texts).encode("utf-32-le"), np.uint32)
+    kinds = _kinds()[np.minimum(codes, _LAST_CODE)]
+    base = np.repeat(offsets_of(np.array([len(text) + 1 for text in texts], int))[:-1], lengths)
+    starts, ends = base + spans[:, 0], base + spans[:, 1]
+    # Some tokenizers count the space before a word as part of it.
+    while (blank := (starts < ends) & (kinds[starts] == _SPACE)).any():
+        starts = starts + blank
+    real = np.flatnonzero(starts < ends)
+    start, last_end = starts[real[1:]], ends[real[:-1]]
+    joined = (start == last_end) & (kinds[start] == _JOINS) & (kinds[last_end - 1] == _JOINS)
+    word = np.full(len(starts), NO_WORD)
+    word[real] = STARTS_WORD
+    word[real[1:][joined | (start < last_end)]] = CONTINUES_WORD
+    return {"start": starts - base, "end": ends - base, "word": word}

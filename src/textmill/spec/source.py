@@ -1,0 +1,82 @@
+"""The keys of a source."""
+
+import codecs
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from textmill.spec.section import Columns, Section
+
+Format = Literal[
+    "csv",
+    "tsv",
+    "json",
+    "jsonl",
+    "parquet",
+    "arrow",
+    "xlsx",
+    "lines",
+    "documents",
+    "conll",
+    "wikiextractor",
+    "duckdb",
+    "sqlite",
+]
+
+
+class Source(Section):
+    path: str = Field(min_length=1)
+    """A file, a folder or a glob; also inside an archive, or on the hub as `hf://...`."""
+    format: Format | None = None
+    """Default: from the file's extension."""
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """Default: the comma, semicolon or tab that the header uses."""
+    quote: str | None = Field(None, max_length=1)
+    """The quote character, or "" for none."""
+    header: bool | None = None
+    """Whether the first row names the columns. Default: yes, unless `columns` is given."""
+    columns: Columns | None = None
+    """Column names, for files with no header."""
+    skip: int | None = Field(None, ge=0)
+    """Lines to skip at the top of each file."""
+    encoding: str = "utf-8"
+    """Any encoding that Python knows."""
+    sheet: str | None = None
+    """Of a workbook. Default: its only sheet, or the only one with the pipeline's columns."""
+    table: str | None = None
+    """Of a database. Default: its only table."""
+    types: dict[str, Literal["text", "integer", "number", "boolean", "date", "timestamp"]] = {}
+    """Types for columns, in place of the ones that their values suggest."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where values such as 1,234 do not show it."""
+    dates: Literal["dmy", "mdy"] | None = None
+    """The order of day and month, where values such as 03/04/2026 do not show it."""
+    key: Columns = []
+    """Of records with the same key, the one ingested last wins."""
+    mode: Literal["append", "mirror"] | None = None
+    """What a replaced or removed file does to its stored rows."""
+    max_rejects: float = Field(0.01, ge=0, le=1)
+    """The share of the records read in a run that may be unusable before the stage fails."""
+
+    @property
+    def has_header(self) -> bool:
+        return not self.columns if self.header is None else self.header
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _spelled_tab(cls, value: Any) -> Any:
+        return "\t" if value in ("\\t", "tab") else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "".encode(value)
+        except LookupError:
+            raise ValueError(f"{value!r} is not an encoding that Python knows") from None
+        return codecs.lookup(value).name

@@ -1,0 +1,116 @@
+"""Makes a model version's folder, with its graphs and its figures."""
+
+import shutil
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+
+from textmill.errors import UserError
+from textmill.files import move_into_place
+from textmill.fingerprint import fingerprint
+from textmill.models.examples import Examples
+from textmill.models.folder import ModelInfo
+from textmill.models.network import Network
+from textmill.models.objectives import learner_class
+from textmill.models.pretrained import Pretrained
+from textmill.models.scorer import Scorer, same_tokens
+from textmill.models.tokenizer import text_rows
+from textmill.tasks import addresses, base
+from textmill.tasks.assemble import open_untrained
+from textmill.tasks.context import Context
+from textmill.tasks.export.build import Builder
+from textmill.tasks.export.probes import with_outputs
+from textmill.tasks.export.reports import measure
+from textmill.tasks.export.rows import RealRows
+from textmill.tasks.export.samples import divide
+from textmill.tasks.features.tokens import Tokens
+from textmill.warehouse.manifest import Manifest, Version
+from textmill.warehouse.workspace import Workspace
+
+_LIBRARIES = ("textmill", "torch", "transformers", "tokenizers", "onnx")
+
+
+def make_version(
+    context: Context, workspace: Workspace, manifest: Manifest, rows: RealRows, try_int8: bool
+) -> Version:
+    """A version that only waits for its int8 graph keeps its folder."""
+    spec, root = context.spec, context.store.folder
+    weights = manifest.weights if spec.train else None
+    waiting = addresses.wanted_version(context, manifest)
+    folder = root / waiting.folder if waiting else workspace.scratch / "model"
+    if own := waiting or weights:
+        network, earlier = _open_own(root / own.folder, folder)
+    else:
+        network, earlier = _adopt(context, workspace.scratch, folder), None
+    builder = Builder(network, folder)
+    tokenizer, held_out = builder.tokenizer, dict[str, Examples]()
+    if own and earlier and earlier.probes:
+        same_tokens(tokenizer, earlier.probes, root / own.folder)
+    if weights:
+        tokens = Tokens(context, workspace, weights.training_set.features, tokenizer)
+        splits = {split: tokens.examples(split) for split in ("validation", "test")}
+        held_out = {split: examples for split, examples in splits.items() if len(examples)}
+    unseen, trained_on = (
+        tokenizer.tokens(with_outputs(text_rows(table), tokenizer.rules))
+        for table in (rows.unseen, rows.trained_on)
+    )
+    shipped = builder.build(divide(unseen, trained_on, held_out.get("validation")), try_int8)
+    outputs = workspace.connection.from_arrow(builder.example_outputs())
+    version = Version(
+        version=waiting.version if waiting else len(manifest.versions) + 1,
+        fingerprint=str(addresses.version(context, manifest)),
+        created_at=datetime.now(UTC),
+        base=waiting.base
+        if waiting
+        else weights.training_set.base
+        if weights
+        else base.fetch(context),
+        data_fingerprint=weights.training_set.fingerprint if weights else None,
+        settings_fingerprint=weights.settings if weights else fingerprint(spec.modelling),
+        libraries={name: metadata.version(name) for name in _LIBRARIES},
+        task=spec.task,
+        text_columns=spec.text[: 1 + spec.pairs],
+        output_columns=dict(zip(outputs.columns, map(str, outputs.types), strict=True)),
+        fidelity=spec.export.fidelity,
+        engines=shipped.engines,
+        check=shipped.check,
+    )
+    if weights:
+        version.reports = measure(
+            workspace, Scorer(folder), shipped.engines, held_out, weights.history, version.version
+        )
+    if weights and not waiting:
+        for snapshots in (root / weights.folder, root / "training" / weights.fingerprint):
+            if (snapshots / base.SNAPSHOTS).exists():
+                shutil.copytree(
+                    snapshots / base.SNAPSHOTS, folder / base.SNAPSHOTS, dirs_exist_ok=True
+                )
+    if not waiting:
+        # A folder of this number is what a run left that died before its commit.
+        shutil.rmtree(root / version.folder, ignore_errors=True)
+        move_into_place(folder, root / version.folder)
+    return version
+
+
+def _open_own(source: Path, folder: Path) -> tuple[Network, ModelInfo]:
+    info, pretrained = ModelInfo.read(source), Pretrained(source, str(source))
+    network = learner_class(info.task).load(pretrained, info)
+    if folder != source:
+        pretrained.save(network, folder, info.model_copy(update={"probes": None}))
+    return network, info
+
+
+def _adopt(context: Context, scratch: Path, folder: Path) -> Network:
+    spec, pretrained = context.spec, open_untrained(context, scratch)
+    if (
+        pretrained.info
+        and spec.task != "embed"
+        and pretrained.info.tokenization.pairs != spec.pairs
+    ):
+        wanted = "one column" if spec.pairs else "two columns"
+        raise UserError(f"The model {pretrained.name} was trained on {wanted} of `text`.")
+    rules = pretrained.tokenization(spec, spec.max_length or pretrained.usual_length)
+    info = ModelInfo(task=spec.task, labels=[], tokenization=rules)
+    network = learner_class(spec.task).adopt(pretrained, spec, info)
+    pretrained.save(network, folder, info)
+    return network

@@ -1,0 +1,45 @@
+"""The examples' tokens: from the cache, once it has every text."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from textmill.models.examples import Examples
+from textmill.models.tokenizer import Tokenizer, text_rows
+from textmill.progress import track
+from textmill.tasks.context import Context
+from textmill.tasks.features.cache import FeatureCache
+from textmill.tasks.features.examples import inputs_of
+from textmill.warehouse.queries import literal, query
+from textmill.warehouse.workspace import Workspace
+
+_CHUNK_ROWS, _CHUNK_DOCUMENTS = 8192, 512
+
+
+class Tokens:
+    """For the view `_examples`."""
+
+    def __init__(self, context: Context, workspace: Workspace, name: str, tokenizer: Tokenizer):
+        self._context, self._workspace = context, workspace
+        self._cache = FeatureCache(context.store.folder / "cache" / "features" / name)
+        workspace.connection.register("_cached", pa.table({"text_hash": self._cache.text_hashes}))
+        workspace.define("_uncached", query("features/uncached", texts=context.text_columns))
+        self.computed: int = workspace.value("select count(*) from _uncached")
+        if self.computed:
+            self._cache.add(self._tokenized(tokenizer))
+
+    def _tokenized(self, tokenizer: Tokenizer) -> Iterator[pa.RecordBatch]:
+        encode, size = tokenizer.encode, _CHUNK_ROWS
+        if tokenizer.rules.outputs_per == "mask":
+            encode, size = tokenizer.encode_documents, _CHUNK_DOCUMENTS
+        with track("tokenize", self.computed) as advance:
+            for batch in self._workspace.connection.sql("from _uncached").to_arrow_reader(size):
+                yield encode(text_rows(batch)).append_column("text_hash", batch["text_hash"])
+                advance(len(batch))
+
+    def examples(self, split: str) -> Examples:
+        hashes = ", ".join(f"text_hash({each})::varchar" for each in inputs_of(self._context))
+        labels, *inputs = self._workspace.table(
+            f"select label, {hashes} from _examples where split = {literal(split)}"
+        ).columns
+        return Examples([self._cache.tokens(each) for each in inputs], labels.to_pylist())
