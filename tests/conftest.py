@@ -12,6 +12,9 @@ for _name in [name for name in os.environ if name.startswith("PREFECT_API")]:
     del os.environ[_name]
 os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 os.environ.pop("TEXTMILL_WAREHOUSE", None)
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Each core has a worker of its own.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 import tiny  # noqa: E402
 from project import Project  # noqa: E402

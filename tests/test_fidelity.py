@@ -25,7 +25,7 @@ def edit_initializers(path, suffix, change):
 
 def test_int8_ships_and_keeps_the_contract(trained):
     ((engine, rows, same, difference),) = trained.rows(
-        "select engine, checked_rows, same_answer, probability_difference from models"
+        "select engine, checked_rows, same_answer, mean_difference from models"
     )
     assert engine == "onnx-int8" and rows >= 500 and same >= 0.99 and 0 < difference <= 0.01
 
@@ -104,12 +104,15 @@ def test_a_miss_in_a_runs_check_is_redone_in_fp32_for_good(trained, monkeypatch)
 
 
 def test_evidence_adds_up_and_old_good_runs_hide_nothing():
-    good, poor = Tally(rows=1000, changed=5), Tally(rows=16, changed=1)
-    assert not fidelity.significant_miss([good, poor])
-    assert fidelity.significant_miss([good] * 50 + [poor] * 8)
+    good, poor = Tally(rows=1000, answers=1000, changed=5), Tally(rows=16, answers=16, changed=1)
+    assert not fidelity.significant_miss([good, poor], 0.01)
+    assert fidelity.significant_miss([good] * 50 + [poor] * 8, 0.01)
 
 
 @pytest.mark.parametrize("changed", range(0, 14))
 def test_a_miss_is_what_a_binomial_test_calls_one(changed):
     expected = stats.binomtest(changed, 300, 0.01, alternative="greater").pvalue < 0.001
-    assert bool(fidelity.significant_miss([Tally(rows=300, changed=changed)])) == expected
+    assert (
+        bool(fidelity.significant_miss([Tally(rows=300, answers=300, changed=changed)], 0.01))
+        == expected
+    )

@@ -174,6 +174,14 @@ def test_documents_have_their_folders_names(project):
     ]
 
 
+def test_wikiextractors_articles(project):
+    article = '<doc id="7" url="u" title="A "b"">\nA\n\nR&amp;D\n</doc>\n'
+    content = article * 2 + article[:-8]
+    rows = project.ingest("AA/wiki_00", content, format="wikiextractor", max_rejects=0.5)
+    assert rows == [("7", "u", 'A "b"', "A\n\nR&D")] * 2
+    assert project.column("select line from rejects") == [11]
+
+
 def test_conll_sentences(project):
     content = "-DOCSTART- O\n\n# sent_id = 1\n#tag\tO\nParis\tB-loc\n\t\nhi O\n\n\nbad\n"
     assert project.ingest("data.conll", content, max_rejects=0.5) == [

@@ -2,6 +2,7 @@
 
 import csv
 
+import core
 import pytest
 import tiny
 from sentence_transformers import SentenceTransformer
@@ -15,9 +16,11 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 def test_the_padding_and_truncation_in_a_tokenizer_file_are_not_obeyed():
     folder = download(MINILM, None)
-    pretrained, theirs = Pretrained(folder, MINILM, pairs=False), SentenceTransformer(str(folder))
+    pretrained, theirs = Pretrained(folder, MINILM), SentenceTransformer(str(folder))
     texts = ["Short.", "word " * 200, "word " * 600]
-    ours = pretrained.tokenizer(pretrained.usual_length).encode([(text,) for text in texts])
+    ours = core.tokenizer(folder, max_length=pretrained.usual_length).encode(
+        [(text,) for text in texts]
+    )
     assert ours["ids"].to_pylist() == [
         theirs.preprocess([text])["input_ids"][0].tolist() for text in texts
     ]

@@ -22,7 +22,7 @@ START = "name: p\ntask: classify\nmodel: m\n"
         ("train: {from: a, split: {test: 0.6, validation: 0.4}}", r"nothing to train on"),
         ("score: {from: a, schedule: nightly}", r"not a cron schedule"),
         ("score: {from: a, timezone: Mars/Base}", r"not a time zone"),
-        ("text: [a, b, c]", r"text: .*at most 2"),
+        ("text: [a, b, c]", r"`text` may name 2 columns"),
         ("sources:\n  predictions: x.csv", r"'predictions' is taken"),
         ("sources:\n  a: {path: x, encoding: klingon}", r"not an encoding"),
         ("sources:\n  a: *.csv", r"line 5: invalid YAML"),

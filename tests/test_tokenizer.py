@@ -1,5 +1,6 @@
 import random
 
+import core
 import numpy as np
 import pytest
 import tiny
@@ -16,7 +17,7 @@ def python_only_tokenizer(folder):
 
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize("width", [1, 2])
-def test_ids_segments_and_cuts_match_transformers(tmp_path, fast, width):
+def test_ids_segments_and_cuts_match_transformers(tmp_path, encoder, fast, width):
     theirs = tiny.tokenizer() if fast else python_only_tokenizer(tmp_path)
     assert theirs.is_fast == fast
     theirs.save_pretrained(tmp_path / "saved")
@@ -28,7 +29,8 @@ def test_ids_segments_and_cuts_match_transformers(tmp_path, fast, width):
         for _ in range(200)
     ]
     rows.append(("win " * 5000, "cash")[:width])
-    ours = Tokenizer.load(tmp_path / "saved", 16, "right").encode(rows).to_pylist()
+    rules = core.tokenizer(encoder, max_length=16).rules
+    ours = Tokenizer.load(tmp_path / "saved", rules).encode(rows).to_pylist()
     for row, found in zip(rows, ours, strict=True):
         expected = theirs(*row, truncation=True, max_length=16, return_token_type_ids=True)
         assert found == {
@@ -38,10 +40,10 @@ def test_ids_segments_and_cuts_match_transformers(tmp_path, fast, width):
         }
 
 
-def test_a_batch_keeps_its_rows_through_grouping_and_padding():
+def test_a_batch_keeps_its_rows_through_grouping_and_padding(encoder):
     rng = np.random.default_rng(0)
     rows = [("win " * rng.integers(1, 30),) for _ in range(300)]
-    tokens = Tokenizer.from_transformers(tiny.tokenizer(), 64).encode(rows).slice(7)
+    tokens = core.tokenizer(encoder).encode(rows).slice(7)
     batch = TokenBatch.from_arrow(tokens)
     groups = list(batch.same_length_groups(token_budget=40))
     assert sorted(np.concatenate(groups)) == list(range(len(batch)))

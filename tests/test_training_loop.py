@@ -1,3 +1,4 @@
+import core
 import numpy as np
 import pytest
 import tiny
@@ -5,66 +6,48 @@ import torch
 from sklearn import metrics
 
 from textmill import UserError
-from textmill.models.batch import TokenBatch
 from textmill.models.dropout import cheap_dropout
-from textmill.models.objectives import learning_for, objective_for
-from textmill.models.pretrained import Pretrained
-from textmill.spec.schema import Train
-from textmill.tasks.features.cache import Features
-from textmill.tasks.train import fit
+from textmill.models.objectives import learner as learner_module
 from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.recipe import choose_recipe
 
-LABELS = list(tiny.TOPICS)
 NO_DROPOUT = {"hidden_dropout_prob": 0.0}
+LABELS = list(tiny.TOPICS)
 
 
 def trainer(folder, bf16=False, shuffled_labels=False, **settings):
-    pretrained = Pretrained(folder, "tiny", pairs=False)
-
-    def examples(rows):
-        tokens = TokenBatch.from_arrow(
-            pretrained.tokenizer(64).encode([(text,) for text, _ in rows])
-        )
-        features = Features([tokens], np.zeros(len(rows), int), np.arange(len(rows)))
-        return fit.Examples(features, np.array([LABELS.index(label) for _, label in rows]))
-
-    rows = tiny.labelled_rows(260)
-    train, validation = examples(rows[:160]), examples(rows[160:])
+    texts, labels = map(list, zip(*tiny.labelled_rows(260), strict=True))
     if shuffled_labels:
-        np.random.default_rng(0).shuffle(train.targets[:100])
-    recipe = choose_recipe(Train.model_validate({"from": "x", **settings}), 160, 32)
-    parts = objective_for("classify", LABELS), learning_for("classify"), recipe
-    return fit.Trainer(
-        pretrained.with_new_head(4), *parts, train, validation, torch.device("cpu"), bf16
+        labels[:100] = np.random.default_rng(0).permutation(labels[:100]).tolist()
+    rows = list(zip(texts, labels, strict=True))
+    return core.trainer(
+        core.learner(folder, "classify", LABELS, rows[:160], rows[160:], train=settings), bf16
     )
 
 
 @pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta", "xlm-roberta"])
 def test_the_padding_free_path_gives_transformers_outputs_and_gradients(tmp_path, architecture):
-    pretrained = Pretrained(
-        tiny.save(tmp_path, architecture, initializer_range=0.3), "tiny", pairs=True
-    )
-    network = pretrained.with_new_head(3)
+    folder = tiny.save(tmp_path, architecture, initializer_range=0.3)
     rows = [
-        (text, "win [PAD] " * (3 * i) + "a") for i, (text, _) in enumerate(tiny.labelled_rows(12))
+        ((text, "win [PAD] " * (3 * i) + "a"), label)
+        for i, (text, label) in enumerate(tiny.labelled_rows(12))
     ]
-    batch = TokenBatch.from_arrow(pretrained.tokenizer(64).encode(rows))
+    learner = core.learner(folder, "classify", LABELS, rows, text=["a", "b"])
+    network, batch = learner.network, learner.job.train.inputs[0].take(np.arange(12))
 
     def with_gradients(outputs):
         weights = [p for name, p in network.named_parameters() if "pooler" not in name]
         return outputs, *torch.autograd.grad(outputs.square().sum(), weights)
 
     padded = with_gradients(network(**network.inputs(batch)))
-    with network.padding_free():
-        packed = with_gradients(network.head(network.vectors(batch)))
+    with network.fast(bf16=False):
+        packed = with_gradients(network.outputs(batch))
     torch.testing.assert_close(packed, padded, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("bf16", [False, True])
 def test_fine_tuning_improves_on_the_probe(encoder, tmp_path, bf16):
     state = trainer(encoder, bf16, epochs=4).fit(Checkpoint(tmp_path / "c"))
-    probe, best = state.history[0], state.history[state.best_epoch]
+    probe, best = state.history[0], state.history[state.best]
     assert best["loss"] < probe["loss"] and best["accuracy"] >= 0.97
 
 
@@ -80,28 +63,24 @@ def test_a_run_that_dies_in_epoch_two_resumes_to_the_same_weights(encoder, tmp_p
     with pytest.raises(KeyboardInterrupt):
         trainer(encoder, epochs=3).fit(Dying(tmp_path / "c"))
     again = trainer(encoder, epochs=3)
-    again.learning = type("NoProbe", (), {"loss": staticmethod(again.learning.loss)})
+    again.learner.start = None
     resumed = again.fit(Checkpoint(tmp_path / "c"))
-    assert resumed.history == unbroken.history and resumed.best_epoch > 1
+    assert resumed.history == unbroken.history and resumed.best > 1
     torch.testing.assert_close(resumed.best_weights, unbroken.best_weights, atol=0, rtol=0)
 
 
-def test_training_stops_early_and_keeps_the_best_epoch(encoder, tmp_path):
+def test_training_stops_early_and_keeps_the_best(encoder, tmp_path):
     run = trainer(encoder, shuffled_labels=True, epochs=40, patience=3, learning_rate=3e-3)
     state = run.fit(Checkpoint(tmp_path / "c"))
     errors = [figures["brier"] for figures in state.history]
-    assert state.best_epoch == np.argmin(errors) < len(errors) - 1 < 40
-    held_out = run.validation.features.take(np.arange(100))
-    outputs = run.network.reference_outputs(held_out, lambda _: None)
-    assert run.objective.metrics(outputs, run.validation.targets)["brier"] == pytest.approx(
-        min(errors), abs=1e-5
-    )
+    assert state.best == np.argmin(errors) < len(errors) - 1 < 40
+    assert run.learner.evaluate().metrics["brier"] == pytest.approx(min(errors), abs=1e-5)
 
 
 def test_a_batch_in_pieces_trains_like_a_whole_one(tmp_path, monkeypatch):
     folder = tiny.save(tmp_path / "model", **NO_DROPOUT)
     whole = trainer(folder, steps=5).fit(Checkpoint(tmp_path / "c"))
-    monkeypatch.setitem(fit._TOKENS_PER_PASS, "cpu", 40)
+    monkeypatch.setitem(learner_module._TOKENS_PER_PASS, "cpu", 40)
     pieces = trainer(folder, steps=5).fit(Checkpoint(tmp_path / "c"))
     assert pieces.history[-1] == pytest.approx(whole.history[-1], abs=1e-4)
 
@@ -112,14 +91,14 @@ def test_a_loss_that_is_not_a_number_fails(encoder, tmp_path):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_metrics_match_scikit_learn(classes):
+def test_metrics_match_scikit_learn(encoder, classes):
     rng = np.random.default_rng(classes)
     targets = rng.integers(classes, size=300)
     logits = rng.normal(size=(300, classes)) + np.eye(classes)[targets]
     probabilities, predicted = torch.tensor(logits).softmax(1).numpy(), logits.argmax(1)
-    objective = objective_for("classify", LABELS[:classes])
+    found = core.objective(encoder, "classify", LABELS[:classes]).judge(logits, targets)
     scores = probabilities[:, 1] if classes == 2 else probabilities
-    assert objective.metrics(logits, targets) == pytest.approx(
+    assert found.metrics == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(targets, predicted),
             "macro_f1": metrics.f1_score(targets, predicted, average="macro"),
@@ -128,7 +107,7 @@ def test_metrics_match_scikit_learn(classes):
             "brier": metrics.brier_score_loss(targets, probabilities, scale_by_half=False),
         }
     )
-    confusion = objective.breakdowns(logits, targets)["confusion"]
+    confusion = found.views["confusion"]
     assert (
         confusion["count"].to_pylist()
         == metrics.confusion_matrix(targets, predicted).ravel().tolist()

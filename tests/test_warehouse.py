@@ -145,7 +145,7 @@ def test_a_long_rescore_shows_the_old_table_with_new_rows_until_it_is_whole(scor
 def test_an_interrupted_run_keeps_its_committed_chunks(scored, monkeypatch):
     from textmill.tasks.score import outputs
 
-    monkeypatch.setattr(outputs, "_CHUNK_ROWS", 10)
+    monkeypatch.setattr("textmill.models.objectives.objective.Objective.rows_at_once", 10)
     monkeypatch.setattr(outputs, "_MOST_COMMIT_BYTES", 0)
     overlapped = outputs._overlapped
 
