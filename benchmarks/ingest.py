@@ -103,8 +103,9 @@ def measure(database: Connection, kind: str, folder: Path) -> list[str]:
 def main(wanted: list[str]) -> None:
     table = []
     with connect() as database:
+        news = literal(harness.data_file("ag_news/test.csv"))
         database.execute(
-            f"create table articles as from read_csv({literal(harness.data_file('ag_news/test.csv'))}, "
+            f"create table articles as from read_csv({news}, "
             "header = false, names = ['class', 'title', 'body'])"
         )
         for megabytes in [int(each) for each in wanted if each.isdigit()] or (100, 1000):

@@ -1,8 +1,8 @@
 """Scoring speed against transformers and ONNX Runtime, side by side, on distinct texts.
 
 Each peer gets the batch size and threading that are fastest for it on a sample. Peers are timed
-from texts to labels in memory, with the model loaded. textmill is timed for its whole score stage:
-loading the model, finding the new rows, scoring, checking against fp32, and publishing.
+from texts to labels in memory, with the model loaded. textmill is timed in the same way, and also
+for its whole score stage: loading the model, finding the new rows, scoring, checking against fp32, and publishing.
 """
 
 import shutil
@@ -23,8 +23,10 @@ from onnxruntime.transformers.optimizer import optimize_model
 
 from textmill import Pipeline
 from textmill.models.engine import usable_cores
+from textmill.models.scorer import Scorer
 
 Predict = Callable[[list[str]], list[str]]
+LOADED, STAGE = "textmill, model loaded", "textmill, whole score stage"
 ROWS, EXPORT_ROWS, TUNING_ROWS, ROUNDS = 3000, 1500, 384, 3
 
 
@@ -93,6 +95,18 @@ def runtime_peer(graph: Path, batch_size: int, streams: int) -> Predict:
     return predict
 
 
+def loaded_textmill(pipeline: Pipeline) -> Predict:
+    status = pipeline.status()
+    scorer = Scorer(status.model_folder)
+    engine = scorer.open_engine([status.engine])
+
+    def predict(texts: list[str]) -> list[str]:
+        batch = scorer.tokenizer.tokens(rows := list(zip(texts)))
+        return scorer.objective.decode(engine.run(batch), batch, rows)["prediction"].to_pylist()
+
+    return predict
+
+
 def fastest(options: dict[str, Callable[[], Predict]], sample: list[str]) -> tuple[str, Predict]:
     def seconds(name: str) -> float:
         predict = options[name]()
@@ -142,7 +156,7 @@ def main(folder: Path) -> None:
         stage = pipeline.score()[-1]
         assert stage.outcome.rows_computed == len(texts)
         rows = pipeline.sql("from predictions where _file = 'in/new.csv' order by _row")
-        labels["textmill, `high`"] = rows["prediction"].to_pylist()
+        labels[STAGE] = rows["prediction"].to_pylist()
         shutil.rmtree(night)
         return len(texts) / stage.seconds
 
@@ -150,13 +164,19 @@ def main(folder: Path) -> None:
         return len(texts) / harness.seconds(lambda: labels.update({name: predict(texts)}))
 
     peers = tuned_peers(folder, others[:TUNING_ROWS])
+    peers[LOADED] = loaded_textmill(Pipeline.load(exported / "pipeline.yaml"))
     contenders = {name: partial(peer_rate, name, predict) for name, predict in peers.items()}
-    rates = harness.medians_in_turns({**contenders, "textmill, `high`": textmill_rate}, ROUNDS)
-    fp32, ours = np.array(labels[next(iter(peers))]), rates["textmill, `high`"]
+    rates = harness.medians_in_turns({**contenders, STAGE: textmill_rate}, ROUNDS)
+    fp32 = np.array(labels[next(iter(peers))])
     harness.print_table(
-        ["scoring", "rows/s", "textmill's ratio", "same label as fp32"],
+        ["scoring", "rows/s", "ratio, model loaded", "ratio, whole stage", "same label as fp32"],
         [
-            [name, f"{rate:.0f}", f"{ours / rate:.2f}", f"{np.mean(fp32 == labels[name]):.2%}"]
+            [
+                name,
+                f"{rate:.0f}",
+                *(f"{rates[ours] / rate:.2f}" for ours in (LOADED, STAGE)),
+                f"{np.mean(fp32 == labels[name]):.2%}",
+            ]
             for name, rate in rates.items()
         ],
     )

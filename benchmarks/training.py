@@ -15,13 +15,14 @@ import torch
 import transformers
 
 from textmill.models.base import download
-from textmill.models.batch import TokenBatch
-from textmill.models.objectives import learning_for, objective_for
+from textmill.models.examples import Examples, Features
+from textmill.models.folder import ModelInfo
+from textmill.models.objectives import learner_class, objective_class
+from textmill.models.objectives.learner import Job
 from textmill.models.pretrained import Pretrained
-from textmill.spec.schema import Train
-from textmill.tasks.features.cache import Features
+from textmill.spec.schema import Spec
 from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.fit import Examples, Trainer, has_bf16
+from textmill.tasks.train.fit import Trainer, has_bf16
 from textmill.tasks.train.recipe import choose_recipe
 
 ROWS_BY_MODEL = {harness.MINILM: 3200, "google-bert/bert-base-uncased": 640}
@@ -53,19 +54,20 @@ def peer_rate(model_id: str, texts: list[str], targets: np.ndarray, bf16: bool) 
 
 
 def textmill_rate(model_id: str, texts: list[str], targets: np.ndarray, bf16: bool) -> float:
-    pretrained = Pretrained(download(model_id, None), model_id, pairs=False)
-    tokens = TokenBatch.from_arrow(pretrained.tokenizer(256).encode([(text,) for text in texts]))
-    train, validation = (
-        Examples(Features([tokens], np.zeros(count, int), np.arange(count)), targets[:count])
-        for count in (len(texts), 0)
+    settings = {"from": "rows", "epochs": 1, "batch_size": BATCH_SIZE}
+    spec = Spec.model_validate(
+        {"name": "b", "task": "classify", "model": model_id, "train": settings}
     )
-    network = pretrained.with_new_head(77)
-    settings = Train.model_validate({"from": "rows", "epochs": 1, "batch_size": BATCH_SIZE})
-    recipe = choose_recipe(settings, len(texts), network.head.in_features)
-    objective = objective_for("classify", [str(label) for label in range(77)])
-    trainer = Trainer(
-        network, objective, learning_for("classify"), recipe, train, validation, CPU, bf16
+    pretrained = Pretrained(download(model_id, None), model_id)
+    tokenizer = pretrained.tokenizer(pretrained.tokenization(spec, 256))
+    info = ModelInfo(
+        task="classify", labels=list(map(str, range(77))), tokenization=tokenizer.rules
     )
+    train = Examples([Features.of(tokenizer.tokens(list(zip(texts))))], list(map(str, targets)))
+    objective = objective_class("classify")(info, tokenizer)
+    job = Job(spec, spec.train, pretrained, objective, train, train.first(0))
+    recipe = choose_recipe(spec, len(texts), pretrained.config.hidden_size)
+    trainer = Trainer(learner_class("classify")(job), recipe, CPU, bf16)
     with tempfile.TemporaryDirectory() as folder:
         return len(texts) / trainer.fit(Checkpoint(Path(folder) / "checkpoint")).step_seconds
 
