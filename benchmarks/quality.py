@@ -1,8 +1,8 @@
 """Test figures of each task kind beside `Trainer` or sentence-transformers.
 
 Both sides get the same model, rows and epochs. The peer's learning rate, and its threshold for
-`multilabel`, are chosen on the validation rows. textmill has its defaults, and its figure is that of
-the graph that ships. Give task names or seeds as arguments, to run only those.
+`multilabel`, are chosen on the validation rows. textmill has its defaults, and its figure is that
+of the graph that ships. Give task names or seeds as arguments, to run only those.
 """
 
 import json

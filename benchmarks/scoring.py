@@ -2,7 +2,8 @@
 
 Each peer gets the batch size and threading that are fastest for it on a sample. Peers are timed
 from texts to labels in memory, with the model loaded. textmill is timed in the same way, and also
-for its whole score stage: loading the model, finding the new rows, scoring, checking against fp32, and publishing.
+for its whole score stage: loading the model, finding the new rows, scoring, checking against fp32,
+and publishing.
 """
 
 import shutil

@@ -48,7 +48,9 @@ class Context:
             for key, text in texts.items():
                 try:
                     if isinstance(text, str):
-                        parsed[key] = Selection.parse(key, text.strip(), self.spec, connection)
+                        parsed[key] = Selection.parse(
+                            key, text.strip(), self.spec, connection, self.limit
+                        )
                 except UserError as error:
                     parsed[key] = error
         return parsed

@@ -40,7 +40,9 @@ class Selection:
     timezone: str | None
 
     @classmethod
-    def parse(cls, key: str, text: str, spec: Spec, connection: Connection) -> Selection:
+    def parse(
+        cls, key: str, text: str, spec: Spec, connection: Connection, limit: int | None
+    ) -> Selection:
         sql = f"select * from {identifier(text)}" if re.fullmatch(r"[\w.-]+", text) else text
         nodes = list(_nodes(_syntax_tree(key, sql, connection)))
         calls = {node["function_name"].lower() for node in nodes if "function_name" in node}
@@ -52,7 +54,10 @@ class Selection:
             )
         reads_clock = bool(calls & _CLOCK_CALLS or set(map(str.lower, columns)) & _CLOCK_WORDS)
         timezone = spec.score.timezone if spec.score else None
-        return cls(key, sql, _sources(key, nodes, spec), frozenset(columns), reads_clock, timezone)
+        if not (sources := _sources(key, nodes, spec)) and limit:
+            # A trial limits the sources, and this query makes up its rows.
+            sql = f"from ({sql.rstrip(';')}\n) rows order by hash(rows) limit {limit}"
+        return cls(key, sql, sources, frozenset(columns), reads_clock, timezone)
 
     def inputs(self, manifest: Manifest) -> str:
         """The fingerprint of all that decides the result, but for the clock."""

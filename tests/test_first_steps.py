@@ -64,6 +64,14 @@ def test_a_trial_leaves_the_real_tables(trained):
     assert trained.value("select count(*) from predictions") == 800
 
 
+def test_a_trial_limits_generated_rows_and_steps(project, encoder):
+    rows = "select 'win ' || i as text, i % 2 as label from range(9999) t(i);"
+    pipeline = project.configure(
+        model=encoder, train={"from": rows, "steps": 10**6, "patience": 99}
+    )
+    assert pipeline.train(limit=20)[1].outcome.summary.startswith("10 steps on 16 rows")
+
+
 def test_estimates_follow_the_size_of_the_data(project, encoder):
     def estimate(copies):
         project.write_csv("data.csv", "text,label", ROWS * copies)

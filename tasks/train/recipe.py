@@ -37,7 +37,7 @@ class Recipe:
         return (self.steps - step) / (self.steps - self.warmup_steps)
 
 
-def choose_recipe(spec: Spec, rows: int, width: int) -> Recipe:
+def choose_recipe(spec: Spec, rows: int, width: int, trial: bool = False) -> Recipe:
     settings = spec.train
     assert settings
     batch_size = settings.batch_size or (16 if rows < 2000 or spec.task == "tag" else 32)
@@ -45,6 +45,7 @@ def choose_recipe(spec: Spec, rows: int, width: int) -> Recipe:
     usual = 2 if rows >= _ROWS_FOR_TWO_EPOCHS else max(3, math.ceil(_LEAST_STEPS / steps_per_epoch))
     epochs = settings.epochs or (min(_MOST_EPOCHS, usual) if spec.model.name else _MOST_EPOCHS)
     steps = 0 if settings.method == "probe" else settings.steps or epochs * steps_per_epoch
+    steps = min(steps, _MOST_EPOCHS * steps_per_epoch) if trial else steps
     interval = math.ceil(steps / 10) if spec.task in ("embed", "pretrain") else steps_per_epoch
     # Wider models need smaller steps: 1e-4 for MiniLM, 3.5e-5 for BERT-base.
     rate = 1e-4 * (384 / width) ** 1.5 if spec.model.name else 0.128 / width

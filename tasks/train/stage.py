@@ -50,7 +50,9 @@ def run(context: Context) -> Outcome:
             if every and step % every == 0:
                 save(folder / SNAPSHOTS / str(step))
 
-        recipe = choose_recipe(spec, learner.size, job.pretrained.config.hidden_size)
+        recipe = choose_recipe(
+            spec, learner.size, job.pretrained.config.hidden_size, bool(context.limit)
+        )
         log.info("train: %s, on %s in %s", recipe, device, "bf16" if bf16 else "fp32")
         trainer = Trainer(learner, recipe, device, bf16, keep_snapshot)
         state = trainer.fit(Checkpoint(folder / "checkpoint.pt"))
