@@ -57,6 +57,13 @@ def test_extra_fields_are_rejected_with_their_lines(project):
     ]
 
 
+def test_a_last_record_with_a_line_break_and_no_line_end_is_intact(project):
+    assert project.ingest("data.csv", 'label,text\na,"x\ny"\nb,"z\nc,d"') == [
+        ("a", "x\ny"),
+        ("b", "z\nc,d"),
+    ]
+
+
 def test_a_late_first_quote_is_intact(project):
     rows = project.ingest(
         "data.csv", "text,label\n" + "plain,a\n" * 30_000 + '"one, two\nthree",b\n'

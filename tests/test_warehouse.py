@@ -36,6 +36,22 @@ def test_a_stock_client_reads_every_view(trained):
     assert stock_client(trained, "select count(*) from duckdb_tables()") == [(0,)]
 
 
+def test_the_oldest_client_reads_typed_and_keyed_views(scored, tmp_path):
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary", ":all:"]
+    if subprocess.run([*install, "--target", tmp_path / "old", "duckdb==1.0.0"]).returncode:
+        pytest.skip("DuckDB 1.0.0 cannot be installed for this Python")
+    scored.write("inbox/2.csv", 'id,text,day,stars\n99,win,31/12/2026,"4,5"\n')
+    scored.configure(sources={"inbox": {"path": "inbox/*.csv", "key": "id"}}).score()
+    rows = "select day, stars from p.inbox join p.predictions using (id, day, stars), p.models"
+    script = (
+        "import duckdb, sys; client = duckdb.connect(sys.argv[1], read_only=True);"
+        "print(duckdb.__version__, client.sql(sys.argv[2]).fetchall())"
+    )
+    line = [sys.executable, "-c", script, scored.warehouse / "catalog.duckdb", rows]
+    found = subprocess.check_output(line, cwd=tmp_path / "old", text=True)
+    assert found.strip() == "1.0.0 [(datetime.date(2026, 12, 31), 4.5)]"
+
+
 def test_any_command_repairs_the_catalog_after_a_move(scored, tmp_path):
     scored.pipeline.status()
     moved = scored.copy_to(tmp_path / "moved")

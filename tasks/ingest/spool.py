@@ -26,6 +26,7 @@ def _writer(path: Path, first: pa.RecordBatch) -> pq.ParquetWriter:
         path,
         first.schema,
         store_schema=False,
+        compression="zstd",
         use_dictionary=[name for name in names if repeats(first[name])],
         write_statistics=[name for name in names if first[name].nbytes < 32 * len(first)],
         column_encoding={

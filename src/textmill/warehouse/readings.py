@@ -60,7 +60,9 @@ def _spelled_dates(order: str | None) -> dict[str, Reading]:
     def parse(times: tuple[str, ...]) -> str:
         listed = ", ".join(literal(day + time) for day in formats for time in times)
         year_first = "regexp_matches({}, '^\\d{4}[-/]')"
-        return f"if({year_first}, try_cast({{}} as timestamp), try_strptime({{}}, [{listed}]))"
+        # DuckDB 1.0 cannot read a view that has `if`.
+        other = f"try_strptime({{}}, [{listed}])"
+        return f"case when {year_first} then try_cast({{}} as timestamp) else {other} end"
 
     option, name = (order and ("dates", order)) or None, order or "spelled"
     return {

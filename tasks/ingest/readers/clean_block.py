@@ -23,6 +23,9 @@ def parse_clean(block: bytes, layout: Layout) -> list[pa.Array] | None:
     ).isascii() and not dialect.space_after_delimiter
     if not plain_marks or not _quotes_are_regular(block, dialect):
         return None
+    # `newlines_in_values` triples the time, and only finds where a block's last whole record ends.
+    # This is one block, which ends with a line end outside of quotes.
+    block = block if block.endswith(b"\n") else block + b"\n"
     try:
         table = csv.read_csv(
             pa.BufferReader(block),
@@ -32,7 +35,6 @@ def parse_clean(block: bytes, layout: Layout) -> list[pa.Array] | None:
             csv.ParseOptions(
                 delimiter=dialect.delimiter,
                 quote_char=dialect.quote or False,
-                newlines_in_values=True,
             ),
             csv.ConvertOptions(
                 check_utf8=False,
@@ -43,9 +45,9 @@ def parse_clean(block: bytes, layout: Layout) -> list[pa.Array] | None:
         )
     except pa.ArrowInvalid:
         return None
-    columns = [column.combine_chunks() for column in table.columns]
+    columns = table.combine_chunks().to_batches()[0].columns if len(table) else []
     named, extra = columns[: width.most], columns[width.most :]
-    if len(columns) < width.least or any(each.null_count < len(each) for each in extra):
+    if len(columns) < max(width.least, 1) or any(each.null_count < len(each) for each in extra):
         return None
     if len(named) > 1 and (_has_blank_row(named) or _has_header_row(named, layout.names)):
         return None
