@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 DEMO := examples/demo/pipeline.yaml
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-slow lint bench
 
 install: .venv/installed
 
@@ -17,7 +18,10 @@ demo: install
 	$(BIN)/textmill sql $(DEMO) "select message, prediction, round(confidence, 2) as confidence from predictions order by id limit 8"
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

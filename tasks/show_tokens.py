@@ -19,9 +19,9 @@ from textmill.tasks.context import Context
 
 def show_tokens(context: Context, texts: Sequence[str], mask: Sequence[str] | None) -> pa.Table:
     """`mask` names the pieces to hide. With none named, they are chosen as in pre-training."""
-    if len(texts) not in (1, 2):
-        raise UserError("Give one text, or the two of a pair.")
     tokenizer = _tokenizer(context)
+    if not 1 <= len(texts) <= (2 if tokenizer.rules.long_text == "truncate" else 1):
+        raise UserError("Give one text or, unless long texts are read in parts, the two of a pair.")
     windows = framing.split(tokenizer.tokens([tuple(texts)]), tokenizer.rules)
     batch, pieces = windows.batch, pa.array(tokenizer.pieces)
     columns = {"window": batch.row_of_token} if len(batch) > 1 else {}

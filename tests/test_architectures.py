@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -5,6 +7,7 @@ import pytest
 import tiny
 import torch
 import transformers
+from project import Project
 
 from textmill import UserError
 
@@ -63,6 +66,19 @@ def test_the_portable_graph_takes_padded_batches_in_standard_operators(scored, c
         )
         logits = session.run(None, {name: values.numpy() for name, values in inputs.items()})[0]
         assert np.allclose(logits, model(**inputs).logits.detach(), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_weights_over_2_gb_load_after_a_move(project, tmp_path):
+    folder = tiny.save(tmp_path / "model", labels=LABELS, vocab_size=17_000_000)
+    project.write("data.csv", "text\nwin cash\n")
+    project.configure(model=folder, sources={"data": "data.csv"}, score={"from": "data"}).score()
+    expected = dict(project.value("select probabilities from predictions"))
+    shutil.rmtree(folder)
+    moved = Project(project.folder.rename(tmp_path / "moved"))
+    assert (moved.stored / "models/v1/model.onnx.data").stat().st_size > 2**31
+    assert dict(moved.pipeline.predict("win cash")["probabilities"][0].as_py()) == expected
+    shutil.rmtree(moved.folder)
 
 
 def test_an_older_checkpoint_loads_and_new_weights_in_its_folder_are_noticed(project, tmp_path):

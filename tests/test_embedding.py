@@ -124,6 +124,24 @@ def test_an_equal_text_is_never_a_negative_and_is_encoded_once(steady):
     assert next(learner.losses(np.arange(2), None)).item() == 0
 
 
+def test_what_the_tokenizer_cannot_tell_apart_is_a_miss_and_mirrors_stay_together(project, encoder):
+    pairs = [(TEXTS[i], TEXTS[i + 100]) for i in range(100)]
+    rows = [(f"{a} 壱", f"{b} 壱", f"{b} 二") for pair in pairs for a, b in (pair, pair[::-1])]
+    project.write_csv("data.csv", "anchor,positive,negative", rows)
+    pipeline = project.configure(
+        task="embed",
+        model=encoder,
+        sources={"data": "data.csv"},
+        train={"from": "data", "steps": 1},
+    )
+    pipeline.train()
+    figures = pipeline.status().metrics["test"]
+    assert (figures["triplet_accuracy_cosine"], figures["recall_at_1"]) == (0, 0)
+    assert project.rows(
+        "select count(distinct text_key), count(distinct (text_key, split)) from splits"
+    ) == [(100, 100)]
+
+
 def test_pairs_with_a_score(project, encoder):
     rows = [(a, *((b, "4,5") if i % 2 else (c, "0,5"))) for i, (a, b, c) in enumerate(TRIPLETS)]
     project.write_csv("data.csv", "one,two,score", rows)
@@ -214,3 +232,23 @@ def test_a_night_compares_only_what_is_new(_matching, tmp_path, monkeypatch):
         project.configure(score={"from": "rows", "match": {"against": "rows"}}).score()
     assert compared == [(50, 50), (2, 52), (50, 2)]
     assert project.value("select min(row) from matches") == "rows.csv:1"
+
+
+@pytest.mark.parametrize(
+    "match",
+    [
+        {"against": "rows", "key": "id"},
+        {"against": "rows", "key": ["id", "town"], "min_similarity": 1},
+        {
+            "against": "select * replace (text || ' ' as text, town::double as town) from rows",
+            "within": "town",
+        },
+    ],
+)
+def test_a_row_matches_its_copy_and_never_itself(_matching, tmp_path, match):
+    project = _matching.copy_to(tmp_path / "p")
+    project.write_csv("rows.csv", "id,text,town", [(i, TEXTS[i // 2], 10) for i in range(20)])
+    project.configure(score={"from": "rows", "match": {**match, "top": 30}}).score()
+    assert project.rows(
+        "select count(*), count(distinct row) from matches where similarity > 0.99999"
+    ) == [(20, 20)]

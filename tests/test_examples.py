@@ -29,9 +29,11 @@ def shrink(spec):
     return spec
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FOLDERS)
-def test_an_example_goes_the_whole_way(data, tmp_path, monkeypatch, name):
-    monkeypatch.setenv("TEXTMILL_DATA", str(data.resolve()))
+def test_an_example_goes_the_whole_way(request, tmp_path, monkeypatch, name):
+    if name != "addresses":
+        monkeypatch.setenv("TEXTMILL_DATA", str(request.getfixturevalue("data").resolve()))
     folder = shutil.copytree(
         EXAMPLES / name, tmp_path / name, ignore=shutil.ignore_patterns("warehouse")
     )

@@ -141,6 +141,11 @@ def test_only_new_texts_are_tokenized(prepare, project):
         shard.write_bytes(shard.read_bytes()[:100])
     assert tokenized(rows) == 50
     assert tokenized(rows, max_length=8) == 50
+    assert tokenized(rows, prepare="nfkc") == 50
+    project.write("vocab.txt", "\n".join(tiny.VOCABULARY[:40]))
+    assert tokenized(rows, tokenizer="vocab.txt") == 50
+    project.write("vocab.txt", "\n".join(tiny.VOCABULARY[:41]))
+    assert tokenized(rows) == 50
     with pytest.raises(UserError, match="takes 4 to 160 tokens"):
         tokenized(rows, max_length=161)
 
@@ -190,3 +195,15 @@ def test_the_data_check(prepare, project, capsys):
     )
     warnings = capsys.readouterr().err
     assert "may not know this language" in warnings and "drops accents" in warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"), [("IŞIK İZMİR", "isik izmir"), ("ป่า", "ปา"), ("バス", "ハス")]
+)
+def test_a_tokenizer_that_merges_words_is_pointed_out(prepare, project, capsys, text, plain):
+    project.write("vocab.txt", "\n".join([*tiny.SPECIAL, *f"{text} {plain}".split()]))
+    rows = [(text, "a"), (plain, "b")]
+    assert sorted(row[:2] for row in prepare("text,label", rows)[1]) == sorted(rows)
+    assert "drops accents or tone marks" in capsys.readouterr().err
+    prepare("text,label", rows, tokenizer="vocab.txt")
+    assert "drops accents or tone marks" not in capsys.readouterr().err

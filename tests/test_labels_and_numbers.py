@@ -58,10 +58,21 @@ def test_thresholds_are_tuned_on_validation_rows(encoder):
     assert learner.evaluate().metrics["micro_f1"] == 1
 
 
-@pytest.mark.parametrize("label", [["a", "b"], "a,b", " b ; a", "a|b", '["a", "b"]', "['a', 'b']"])
+@pytest.mark.parametrize(
+    "label", [["a", "b"], "a,b", " b ; a", "a|b", '["a", "b"]', "['a', 'b']", "['a' 'b']", "[a, b]"]
+)
 def test_lists_of_labels_as_people_write_them(encoder, label):
     objective = core.objective(encoder, "multilabel", ["a", "b", "c"])
     assert objective.targets([json.dumps(label)]).tolist() == [[True, True, False]]
+
+
+def test_label_ids_are_not_taken_for_decimals(project, encoder):
+    project.write("data.csv", 'text,ids\na,1\nb,"1,10"\n')
+    rows = {"from": "select text, ids as labels from data"}
+    with pytest.raises(UserError, match="Make that column text"):
+        project.configure(
+            task="multilabel", model=encoder, sources={"data": "data.csv"}, train=rows
+        ).run()
 
 
 def test_multilabel_and_regression_figures_match_the_libraries(encoder):

@@ -123,6 +123,10 @@ def test_whole_words_and_the_cap(encoder):
     assert set(of_words.ravel()) == {0, 3} and set(of_words.sum(axis=1)) == {6}
 
 
+def test_a_phrase_with_no_spaces_is_not_one_word(encoder):
+    assert masked(encoder, ["x" * 40] * 50, whole_words=True)[2].sum() == 6 * 50
+
+
 def test_sentences_are_packed_whole_and_halves_are_labelled(encoder):
     words = core.tokenizer(encoder, "pretrain", 10)
     rows = [

@@ -26,6 +26,7 @@ def test_the_padding_and_truncation_in_a_tokenizer_file_are_not_obeyed():
     ]
 
 
+@pytest.mark.slow
 def test_a_published_classifier_keeps_both_contracts_and_then_needs_no_network(project, data):
     with (data / "sst2/dev.tsv").open() as stream:
         texts = [row["sentence"] for row in csv.DictReader(stream, delimiter="\t")]

@@ -95,6 +95,8 @@ def test_labels_as_tags_or_spans(tags):
     [
         (["O"], "1 tags for 2 words"),
         ([0, 1], "neither tag names"),
+        ("0 1", "numbers for tags"),
+        ([[0, 1, None]], "neither tag names"),
         ([[0, 99, "x"]], "covers no text"),
     ],
 )

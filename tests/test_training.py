@@ -115,6 +115,20 @@ def test_pairs_learn_which_text_is_which(project, encoder):
     assert project.column("select status from predictions where b is null") == ["empty"]
 
 
+def test_the_export_has_the_best_epoch_when_that_is_not_the_last(project, encoder):
+    rows = tiny.labelled_rows(260)
+    noisy = [
+        (text, rows[i * i % 7][1] if i < 100 else label) for i, (text, label) in enumerate(rows)
+    ]
+    project.write_csv("data.csv", "text,label", noisy)
+    splits = {"from": "from data where _row <= 160", "validation": "from data where _row > 160"}
+    train = {**splits, "epochs": 30, "learning_rate": 3e-3}
+    project.configure(model=encoder, pooling="cls", sources={"data": "data.csv"}, train=train).run()
+    errors = project.column("select value from training_log where metric = 'brier' order by step")
+    shipped = project.pipeline.status().metrics["validation"]["brier"]
+    assert shipped == pytest.approx(min(errors), abs=0.005) and shipped < errors[-1] - 0.01
+
+
 def test_score_never_trains(project, encoder):
     project.write_csv("data.csv", "text,label", MORE)
     sections = {

@@ -1,9 +1,9 @@
 with rows as (
-    select $key as text_key, label, coalesce(given, split) as split
+    select text_key, $key as row_key, label, coalesce(given, split) as split
     from _labelled left join _splits using (text_key, group_key)
 ),
 trained as (from rows where split = 'train'),
-texts as (select count(*) as copies, count(distinct label) as labels from trained group by text_key),
+texts as (select count(*) as copies, count(distinct label) as labels from trained group by row_key),
 seen as (select split from rows semi join trained using (text_key))
 select
     (select count(*) from trained) as training_rows,

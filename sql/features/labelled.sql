@@ -1,7 +1,7 @@
 select
     $texts,
     $hash as text_hash,
-    text_key($together) as text_key,
+    $text_key as text_key,
     coalesce(md5(group_value::varchar)::uuid, text_key($together)) as group_key,
     time_value,
     label,

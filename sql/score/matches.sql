@@ -12,6 +12,7 @@ select
 from ($pairs) pairs
 join _rows on _rows._hash = pairs._hash
 join _candidates on _candidates._hash = _candidate_hash
-where similarity >= $least
+-- Rounding can leave a text's cosine with its copy just under 1.
+where similarity >= $least - 1e-6
 qualify rank <= $top
 order by row, rank

@@ -1,5 +1,6 @@
 """Where a training query has the texts and the label, for each task kind."""
 
+from textmill.errors import UserError
 from textmill.spec.schema import Spec
 from textmill.tasks.selection import Columns
 
@@ -26,6 +27,11 @@ def example_label(spec: Spec, columns: Columns) -> str:
     label = columns.find(name, "`label`")
     if spec.task == "classify":
         return f"nullif(tidy({label}::varchar), '')"
+    if spec.task == "multilabel" and columns.type_of(name).startswith(("DOUBLE", "DECIMAL")):
+        raise UserError(
+            f"The labels {name!r} are decimal numbers, perhaps because ids such as 1,10 were read "
+            "as one. Make that column text, with the source's `types`."
+        )
     value = label
     if spec.task == "tag":
         lists = (

@@ -13,6 +13,9 @@ from textmill.warehouse.manifest import Manifest, Part
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.workspace import Workspace
 
+# A pair and its mirror image are one example.
+_EITHER_WAY = "text_key(least(text, text_pair), greatest(text, text_pair))"
+
 
 def build_examples(
     context: Context, workspace: Workspace, manifest: Manifest
@@ -64,6 +67,7 @@ def _materialize(context: Context, workspace: Workspace, manifest: Manifest) -> 
                 named_texts=named_texts(example_texts(spec, columns)),
                 texts=(texts := _stored_texts(context)),
                 hash=f"{'example' if spec.task == 'embed' else 'text'}_hash({texts})",
+                text_key=_EITHER_WAY if spec.task == "embed" else f"text_key({texts})",
                 together=context.text_columns,
                 label=example_label(spec, columns),
                 stratum="label" if spec.task == "classify" else "''",

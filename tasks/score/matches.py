@@ -70,7 +70,7 @@ def update_matches(
 
 def _load(workspace: Workspace, side: str, outputs: str) -> _Side:
     rows = workspace.connection.sql(
-        f"select _hash::varchar, hash(_hash), _group, embedding from (from {side}) "
+        f"select _hash::varchar, _identity, _group, embedding from (from {side}) "
         f"join {outputs} using (_text_hash) order by _group, _hash"
     )
     path, described = workspace.new_path().with_suffix(".vectors"), []

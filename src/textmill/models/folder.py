@@ -43,6 +43,8 @@ class Tokenization(BaseModel):
     truncation_side: str
     long_text: Literal["truncate", "head_tail", "windows"]
     outputs_per: Literal["row", "token", "mask"]
+    splits_unspaced: bool
+    """Whether each token of Thai and the like has a tag of its own, as textmill trains them."""
     prompt: str
     lowercase: bool
     prefix: list[int]

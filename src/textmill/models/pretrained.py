@@ -117,7 +117,10 @@ class Pretrained:
             )
         own = self.info.tokenization.long_text if self.info and not spec.train else "truncate"
         long_text = "windows" if outputs_per == "token" else spec.long_text or own
-        embeds, prompt = spec.task == "embed", sentence_format.default_prompt(self.folder)
+        usual_prompt = sentence_format.default_prompt(self.folder) if spec.task == "embed" else ""
+        prompt = usual_prompt if spec.prompt is None else spec.prompt
+        if prompt and long_text == "windows":
+            raise UserError(f"Only the first of the `windows` would have the prompt {prompt!r}.")
         lowercase = sentence_format.encoder_settings(self.folder).get("do_lower_case", False)
         prefix, separator, suffix = self._special_tokens()
         return Tokenization(
@@ -126,7 +129,10 @@ class Pretrained:
             truncation_side=tokenizer.truncation_side if long_text == "truncate" else "right",
             long_text=long_text,
             outputs_per=outputs_per,
-            prompt=prompt * embeds if spec.prompt is None else spec.prompt,
+            splits_unspaced=bool(
+                spec.train or (self.info and self.info.tokenization.splits_unspaced)
+            ),
+            prompt=prompt,
             lowercase=lowercase and outputs_per == "row",
             prefix=prefix,
             separator=separator,
@@ -185,9 +191,9 @@ class Pretrained:
         model, report = load(
             loader, self.folder, self.name, ignore_mismatched_sizes=bool(settings), **options
         )
-        if len(self._tokenizer) > config.vocab_size:
+        if (tokens := max(self._tokenizer.get_vocab().values()) + 1) > config.vocab_size:
             raise UserError(
-                f"The tokenizer of {self.name} has {len(self._tokenizer):,} tokens, "
+                f"The tokenizer of {self.name} has {tokens:,} ids, "
                 f"but its model {config.vocab_size:,}."
             )
         prefix = "" if model.base_model is model else f"{model.base_model_prefix}."

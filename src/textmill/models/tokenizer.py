@@ -23,7 +23,7 @@ MOST_WINDOWS = 64
 # Only this much of a very long text is tokenized, unless it turns out not to fill the row.
 _CHARACTERS_PER_TOKEN = 32
 _HEAD_SHARE = 0.25
-_SENTENCE_END = re.compile(r"\s*\n\s*|(?<=[.!?])\s+|(?<=[。！？])")
+_SENTENCE_END = re.compile(r"(?=\n)|(?<=[.!?])(?=\s)|(?<=[。！？])")
 _TOKENS = pa.schema(
     {
         "ids": pa.large_list(pa.int32()),
@@ -79,7 +79,9 @@ class Tokenizer:
             encoded = self._backend.encode(rows, None)
             lengths = np.array([len(each.ids) for each in encoded], int)
             spans = np.array([span for each in encoded for span in each.spans], int).reshape(-1, 2)
-            return _as_arrow(encoded, mark_words([row[0] for row in rows], lengths, spans))
+            return _as_arrow(
+                encoded, mark_words([row[0] for row in rows], lengths, spans, rules.splits_unspaced)
+            )
         encoded = self._starts(
             rows, rules.max_length * (MOST_WINDOWS if rules.long_text == "windows" else 1)
         )

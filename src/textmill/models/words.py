@@ -10,18 +10,19 @@ from textmill.models.batch import Ints, offsets_of
 NO_WORD, STARTS_WORD, CONTINUES_WORD = 0, 1, 2
 _OTHER, _SPACE, _JOINS = 0, 1, 2
 _LAST_CODE = 0xFFFF
-# Thai and Lao, Myanmar, Khmer, Chinese and Japanese, Korean: a name may end inside a run of these.
+_HAN = (0x3400, 0xA000)
+# Thai and Lao, Myanmar, Khmer, kana, Korean: a name may end inside a run of these letters too.
 _UNSPACED = (
     (0x0E00, 0x0F00),
     (0x1000, 0x10A0),
     (0x1780, 0x1800),
-    (0x3040, 0xA000),
+    (0x3040, 0x3100),
     (0xAC00, 0xD7B0),
 )
 
 
 @cache
-def _kinds() -> Ints:
+def _kinds(splits_unspaced: bool) -> Ints:
     characters = map(chr, range(_LAST_CODE + 1))
     kinds = np.array(
         [
@@ -29,15 +30,17 @@ def _kinds() -> Ints:
             for each in characters
         ]
     )
-    for first, end in _UNSPACED:
+    for first, end in (_HAN, *_UNSPACED * splits_unspaced):
         kinds[first:end] = _OTHER
     return kinds
 
 
-def mark_words(texts: list[str], lengths: Ints, spans: Ints) -> dict[str, Ints]:
+def mark_words(
+    texts: list[str], lengths: Ints, spans: Ints, splits_unspaced: bool
+) -> dict[str, Ints]:
     """Each token's `start` and `end` in its text, and how it stands to a `word`."""
     codes = np.frombuffer("".join(f"{text}\n" for text in texts).encode("utf-32-le"), np.uint32)
-    kinds = _kinds()[np.minimum(codes, _LAST_CODE)]
+    kinds = _kinds(splits_unspaced)[np.minimum(codes, _LAST_CODE)]
     base = np.repeat(offsets_of(np.array([len(text) + 1 for text in texts], int))[:-1], lengths)
     starts, ends = base + spans[:, 0], base + spans[:, 1]
     # Some tokenizers count the space before a word as part of it.

@@ -48,7 +48,6 @@ _TASKS_OF_KEY = {
     "pooling": ("classify", "multilabel", "regress", "embed"),
     "long_text": ("classify", "multilabel", "regress", "embed"),
     "label": ("classify", "multilabel", "regress", "embed", "tag"),
-    "prepare": ("classify", "multilabel", "regress", "embed", "pretrain"),
     **dict.fromkeys(("normalize", "prompt", "loss", "margin", "distance"), ("embed",)),
     **dict.fromkeys(("masking", "next_sentence"), ("pretrain",)),
     "train.method": ("classify", "multilabel", "regress"),
@@ -277,6 +276,10 @@ class Spec(Section):
             section = getattr(self, parent) if parent else self
             if section and name in section.model_fields_set and self.task not in tasks:
                 raise ValueError(f"`{key}` is for the tasks {', '.join(tasks)}, not {self.task}")
+        if self.task == "tag" and self.prepare:
+            raise ValueError("`tag` takes no `prepare`: its spans are places in the text as it was")
+        if self.loss != "triplet" and {"margin", "distance"} & self.model_fields_set:
+            raise ValueError("`margin` and `distance` are for `loss: triplet`")
         return self
 
     @model_validator(mode="after")

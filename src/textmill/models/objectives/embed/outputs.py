@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from textmill.models.backends import Row
 from textmill.models.batch import Floats, Ints, TokenBatch
@@ -77,7 +78,12 @@ class Outputs(Objective):
         of_rows = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
         if examples.labels[0] != NO_SCORE:
             return _judge_scores(of_rows["cosine"], np.array(list(map(number_in, examples.labels))))
-        ranks, triplets = of_rows["rank"], of_rows["has_negative"]
+        # A negative that the tokenizer makes the same as the positive is a tie, and so a miss.
+        _, positives, negatives = (each.keys for each in examples.inputs)
+        triplets = of_rows["told_apart"]
+        if positives is not None:
+            triplets = pc.not_equal(positives, negatives).to_numpy()
+        ranks = of_rows["rank"] + (triplets & ~of_rows["told_apart"])
         figures = {"recall_at_1": float((ranks == 1).mean()), "mrr": float((1 / ranks).mean())}
         if not triplets.any():
             return Evaluation(figures, -figures["mrr"], ranks.astype(float))
@@ -109,7 +115,7 @@ def _measure(
     return {
         "cosine": own,
         "rank": ((cosines >= own[:, None]) & rivals).sum(axis=1),
-        "has_negative": negatives != positives,
+        "told_apart": negatives != positives,
         **{
             f"{name}_gap": far(anchor, negative) - far(anchor, positive)
             for name, far in _DISTANCES.items()

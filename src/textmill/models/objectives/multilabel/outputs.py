@@ -1,5 +1,6 @@
 """Logits to lists of labels, and the figures that judge them."""
 
+import ast
 import json
 import re
 import unicodedata
@@ -19,6 +20,7 @@ from textmill.models.objectives.objective import Evaluation, RowObjective, tally
 from textmill.tally import Tally
 
 Flags = NDArray[np.bool_]
+_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d+"""
 
 
 class Outputs(RowObjective):
@@ -78,11 +80,11 @@ class Outputs(RowObjective):
 
 
 def _parse_list(text: str) -> object:
-    import ast
-
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return list(parse(text))
-        except (ValueError, SyntaxError):
-            continue
-    return text[1:-1]
+    """As JSON, Python or NumPy writes one. Any other has separators within its brackets."""
+    if not re.fullmatch(rf"\[(?:[\s,]*+(?:{_ITEM}))*+[\s,]*\]", text):
+        return text[1:-1]
+    items = re.findall(_ITEM, text)
+    try:
+        return [ast.literal_eval(each) if each[0] == "'" else json.loads(each) for each in items]
+    except SyntaxError as error:
+        raise ValueError("is not a list of labels") from error

@@ -9,6 +9,8 @@ from textmill.models.tokenizer import Tokenizer
 from textmill.spec.modelling import Masking
 
 IGNORED = -100
+# More pieces than this are a phrase in a script with no spaces, and are masked one by one.
+_LONGEST_WORD = 6
 _MASKED, _MASKED_OR_RANDOM = 0.8, 0.9
 
 
@@ -27,6 +29,8 @@ class Masker:
         tokens = np.flatnonzero(self._is_ordinary[batch.ids])
         opens = ~self._continues[batch.ids[tokens]] | (np.diff(tokens, prepend=-2) > 1)
         opens |= np.diff(batch.row_of_token[tokens], prepend=-1) > 0
+        word_of_token = np.cumsum(opens) - 1
+        opens |= np.bincount(word_of_token)[word_of_token] > _LONGEST_WORD
         word_of_token, rows = np.cumsum(opens) - 1, batch.row_of_token[tokens[opens]]
         sizes, cap = np.bincount(word_of_token), self._settings.max_per_sequence or len(tokens)
         # Rounding at random keeps the share right in short rows.

@@ -38,6 +38,8 @@ def entities_in(label: str) -> list[Entity]:
     if not isinstance(items, list):
         raise ValueError("is not a list of tags or of spans")
     if items and all(isinstance(item, str) for item in items):
+        if all(item.strip().isdigit() for item in items):
+            raise ValueError("has numbers for tags. Turn them into names such as O and B-person")
         return _from_tags(text, row.get("words") or text.split(), items)
     entities = sorted(_from_span(text, item) for item in items)
     if any(a.end > b.start for a, b in pairwise(entities)):
@@ -49,8 +51,8 @@ def _from_span(text: str, span: Any) -> Entity:
     try:
         values = [span[key] for key in Entity._fields] if isinstance(span, dict) else span
         start, end, label = values
-        entity = Entity(int(start), int(end), str(label).strip())
-    except (KeyError, TypeError, ValueError):
+        entity = Entity(int(start), int(end), label.strip())
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise ValueError(
             "has neither tag names, such as B-person, nor spans with `start`, `end` and `label`"
         ) from None
@@ -67,7 +69,7 @@ def _from_tags(text: str, words: list[str], tags: list[str]) -> list[Entity]:
     entities: list[Entity] = []
     end, open_label = 0, None
     for word, tag in zip(words, map(parse_tag, map(str.strip, tags)), strict=True):
-        if (start := text.find(word, end)) < 0:
+        if word is None or (start := text.find(word, end)) < 0:
             raise ValueError(f"is for the word {word!r}, which the text does not have there")
         end = start + len(word)
         if tag.label and tag.label == open_label and not tag.opens:
