@@ -53,6 +53,30 @@ def test_init_handles_no_header_and_labels_as_folders(project):
     assert (spec["text"], spec["label"]) == ("column1", "column0")
 
 
+@pytest.mark.parametrize(
+    ("task", "row"),
+    [
+        ("regress", lambda i: {"text": f"t {i}", "score": i / 7}),
+        ("multilabel", lambda i: {"text": f"t {i}", "labels": ["a", "b"][: i % 3]}),
+        ("tag", lambda i: {"text": f"t {i}", "tags": ["O", "B-n"]}),
+        ("embed", lambda i: {"anchor": f"t {i}", "positive": f"u {i}"}),
+    ],
+)
+def test_init_tells_the_task(project, task, row):
+    project.write("a.json", json.dumps(list(map(row, range(40)))))
+    spec = init(project, "a.json")
+    assert spec["task"] == task and project.pipeline.plan()[2].stage == "train"
+
+
+def test_init_finds_splits_and_passes_over_side_files(project):
+    project.write_csv("in/train.csv", "text,label", ROWS[:90])
+    project.write_csv("in/test.csv", "text,label", ROWS[90:])
+    project.write("in/labels.json", '["a", "b"]')
+    train = init(project, "in")["train"]
+    project.pipeline.ingest()
+    assert {key: len(project.rows(rows)) for key, rows in train.items()} == {"from": 90, "test": 30}
+
+
 def test_a_trial_leaves_the_real_tables(trained):
     trained.write_csv("inbox/2.csv", "text,truth", ROWS)
     before = (trained.stored / "manifest.json").read_bytes()

@@ -186,3 +186,11 @@ def test_the_fast_and_the_careful_reader_agree_on_dirty_files(project, monkeypat
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1 << 20)
     monkeypatch.setattr(delimited, "parse_clean", lambda *_: None)
     assert fast == read("a.csv")
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(project):
+    content = 'text,label\n"open,x\n' + "plain,y\n" * 50 + 'a screen of 15",z\nok,w\n'
+    with pytest.raises(UserError, match=r"line 2: a quote spans 52 lines.*`quote"):
+        project.ingest("data.csv", content)
+    assert len(project.ingest("data.csv", content, quote="")) == 53
+    assert len(project.ingest("data.csv", content, quote='"')) == 2

@@ -222,7 +222,9 @@ def test_only_the_changed_member_of_an_archive_is_read_again(project):
     assert project.records() == [("a",), ("b",), ("c",)]
 
 
-@pytest.mark.parametrize("name", ["a.zip", "a.tar.gz", "a.csv.gz", "a.xlsx", "a.arrow", "a.db"])
+@pytest.mark.parametrize(
+    "name", ["a.zip", "a.tar.gz", "a.csv.gz", "a.csv.bz2", "a.xlsx", "a.arrow", "a.db"]
+)
 def test_a_file_that_is_cut_off_is_named(project, name):
     whole = gzip.compress(random.Random(0).randbytes(5000))
     with pytest.raises(UserError, match=name):
@@ -254,3 +256,76 @@ def test_json_nesting_has_a_limit(project):
     deep = '{"text": "a", "x": ' + "[" * 101 + "]" * 101 + "}\n"
     with pytest.raises(UserError, match="nests over 100 levels"):
         project.ingest("a.jsonl", deep)
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"version": 1, "data": [{"text": "a", "n": 1}, {"Text": "b", "n": 2}]},
+        {"text": ["a", "b"], "n": [1, 2]},
+        {"text": {"0": "a", "1": "b"}, "n": {"0": 1, "1": 2}},
+    ],
+)
+def test_records_inside_one_object(project, whole):
+    assert project.ingest("a.json", json.dumps(whole)) == [("a", 1), ("b", 2)]
+
+
+def test_lines_of_arrays_are_not_taken_for_texts(project):
+    with pytest.raises(UserError, match="line 2: records have to be objects"):
+        project.ingest("a.jsonl", '["q", "a"]\n["r", "b"]\n')
+
+
+def test_lists_stay_lists_beside_empty_ones(project):
+    project.write("in/a.jsonl", '{"l": [], "n": [1]}')
+    project.write("in/b.jsonl", '{"l": ["x, y"], "n": [1.5]}')
+    project.configure(sources={"data": "in"}).ingest()
+    assert project.records() == [([], [1.0]), (["x, y"], [1.5])]
+
+
+def test_a_workbook_with_merged_cells_typed_numbers_and_its_header_again(project):
+    rows = [[], [None, "label", "text", "n"], [None, "x", "a", 1.234], [None, None, "b", "4,5"]]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=[*rows, rows[1], [None, "y", "c", 2]])))
+    book.active.merge_cells("B3:B4")
+    book.save(content := io.BytesIO())
+    assert project.ingest("a.xlsx", content.getvalue()) == [
+        ("x", "a", 1.234),
+        ("x", "b", 4.5),
+        ("y", "c", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# text-en = x\n1\tde\tO\t-\n2\tel\tB-x\t-\n",
+        "#\turl\tdate\n1\tde\tO\n2\tel\tB-x\n",
+        "# a note\nde\tO\nel\tB-x\n",
+        "1-2\tdel" + "\t_" * 8 + "\n1\tde\t_\tO" + "\t_" * 6 + "\n2\tel\t_\tB-x" + "\t_" * 6 + "\n",
+    ],
+)
+def test_conll_with_numbers_and_comments(project, content):
+    project.ingest("a.conll", f"{content}\n{content}")
+    assert project.rows("select text, tags from data") == [("de el", ["O", "B-x"])] * 2
+
+
+def test_side_files_in_a_folder_are_not_records(project):
+    project.write("d [old]/x/train.csv", "text,label\na,b\n")
+    project.write("d [old]/labels.txt", "b\n")
+    with pytest.raises(UserError, match=r"labels.txt.*glob"):
+        project.configure(sources={"data": "d [old]"}).ingest()
+    project.configure(sources={"data": "d [old]/*/*.csv"}).ingest()
+    assert project.records() == [("a", "b")]
+
+
+def test_database_values_that_parquet_has_no_type_for(project):
+    with duckdb.connect(project.folder / "a.duckdb") as database:
+        database.execute("create table t as select 'a' as text, interval 2 day as wait")
+    with closing(sqlite3.connect(project.folder / "a.db")) as database:
+        database.execute(
+            "create table t as select 'a' as text union all select cast('çay' as blob)"
+        )
+    project.configure(sources={"data": "a.duckdb", "other": "a.db"}).ingest()
+    assert (project.records(), project.column("select text from other")) == (
+        [("a", "2 days")],
+        ["a", "çay"],
+    )

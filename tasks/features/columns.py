@@ -25,6 +25,8 @@ def example_label(spec: Spec, columns: Columns) -> str:
     if spec.task == "pretrain" or (spec.task == "embed" and not _has_scores(spec, columns, name)):
         return _NO_LABEL
     label = columns.find(name, "`label`")
+    if columns.type_of(name) in ("FLOAT", "DOUBLE"):
+        label = f"if(isnan({label}), null, {label})"
     if spec.task == "classify":
         return f"nullif(tidy({label}::varchar), '')"
     if spec.task == "multilabel" and columns.type_of(name).startswith(("DOUBLE", "DECIMAL")):

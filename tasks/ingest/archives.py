@@ -111,11 +111,14 @@ def _explained(name: str) -> Iterator[None]:
     except (
         zipfile.BadZipFile,
         tarfile.TarError,
-        gzip.BadGzipFile,
         lzma.LZMAError,
         zlib.error,
         EOFError,
         RuntimeError,
         KeyError,
+        OSError,
     ) as error:
+        # bz2 says so with an OSError that has no number.
+        if getattr(error, "errno", None):
+            raise
         raise UserError(f"{name} is damaged, unfinished or encrypted: {error}") from None

@@ -26,7 +26,7 @@ def describe(workspace: Workspace, part: Part, typed: bool) -> SourcePart:
     readings = {
         name: _readings(workspace, scan, identifier(name), types[name])
         for name in data
-        if workspace.rows(f"select 1 from {scan} where {identifier(name)} is not null limit 1")
+        if workspace.rows(f"select 1 from {scan} where {_is_filled(name, types[name])} limit 1")
     }
     return SourcePart(
         **part.model_dump(),
@@ -35,6 +35,13 @@ def describe(workspace: Workspace, part: Part, typed: bool) -> SourcePart:
         typed=typed,
         first_load=loads[0],
         last_load=loads[1],
+    )
+
+
+def _is_filled(name: str, kind: str) -> str:
+    """An empty list says nothing of its items' type."""
+    return (
+        f"len({identifier(name)}) > 0" if kind.endswith("[]") else f"{identifier(name)} is not null"
     )
 
 
@@ -97,11 +104,14 @@ class Typing:
         parts = [part for part in self._parts if column in part.readings]
         asked, stored_types = self._asked.get(column.casefold()), {p.types[column] for p in parts}
         if not parts and not asked:
-            return before or _TEXT
+            has_lists = any(part.types.get(column, "").endswith("[]") for part in self._parts)
+            return before or f"{_TEXT}{'[]' * has_lists}"
         if asked == "text":
             return _TEXT
         if not asked and len(stored_types) == 1 and _TEXT not in stored_types:
             return stored_types.pop()
+        if not asked and stored_types == {"BIGINT[]", "DOUBLE[]"}:
+            return "DOUBLE[]"
         fitting = [
             name
             for name, reading in READINGS.items()

@@ -78,9 +78,13 @@ def _local(context: Context, pattern: str) -> Iterator[File]:
     else:
         wanted = f"{glob.escape(pattern)}/**" if (root / pattern).is_dir() else pattern
         # In a folder named `data [old]`, the brackets are no glob.
-        folder, slash, rest = wanted.rpartition("/")
-        if (root / folder).is_dir() and not (root / pattern).is_dir():
-            wanted = glob.escape(folder) + slash + rest
+        literal = (
+            each.start()
+            for each in re.finditer("/", pattern)
+            if (root / pattern[: each.start()]).is_dir()
+        )
+        if (end := max(literal, default=0)) and not (root / pattern).is_dir():
+            wanted = glob.escape(pattern[:end]) + pattern[end:]
         names = [
             name
             for name in glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
@@ -107,7 +111,9 @@ def _remote(context: Context, pattern: str) -> Iterator[File]:
 def _members(context: Context, archive: File, pattern: str, encoding: str) -> list[File]:
     from fsspec.utils import glob_translate
 
-    matches = re.compile(glob_translate(pattern or "**")).fullmatch
+    # Brackets may be a glob, or part of a folder's name.
+    globs = (pattern or "**", pattern.replace("[", "[[]") or "**")
+    matches = re.compile("|".join(map(glob_translate, globs))).fullmatch
 
     def is_wanted(member: str) -> bool:
         named = matches(member) or f"{member}/".startswith(f"{pattern.rstrip('/')}/")
@@ -117,6 +123,11 @@ def _members(context: Context, archive: File, pattern: str, encoding: str) -> li
         return archives.digest_members(_fetched(archive), archive.name, encoding, is_wanted)
 
     members = context.digests.of_members(archive.path, [archive.digest, pattern, encoding], scan)
+    for member, *_ in members:
+        if archives.is_archive(member):
+            raise UserError(
+                f"{archive.name} holds {member}, which is packed again. Unpack it once."
+            )
     return [
         replace(
             archive,

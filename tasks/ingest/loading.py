@@ -103,7 +103,12 @@ class Loader:
             rows = np.arange(load.rows + 1, load.rows + len(batch) + 1)
             origin = [pa.repeat(file.name, len(batch)), rows, load.number << 32 | rows]
             stored = pa.record_batch([*batch.columns, *origin], [*names, "_file", "_row", "_order"])
-            self._spools[reader.typed].add(stored)
+            try:
+                self._spools[reader.typed].add(stored)
+            except pa.ArrowNotImplementedError as error:
+                raise UserError(
+                    f"{file.name} has a column that cannot be stored: {error}"
+                ) from None
             load.rows += len(batch)
             # A batch is about as large as the text that it came from.
             self._advance(shown := min(batch.nbytes, unshown))

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from pathlib import PurePosixPath
 
 from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
@@ -36,6 +37,7 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
     source = stored.model_copy(deep=True)
     with Workspace.open(context.store) as workspace:
         loaded = Loader(context, workspace, name, stored).load(_in_order(changes, context.limit))
+        _refuse_side_files(name, changes.path, loaded)
         source.loads += loaded.loads.values()
         source.next_load += len(loaded.loads)
         source.parts += loaded.parts
@@ -58,7 +60,7 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
             source.columns = typing.choose(names, stored.columns)
             source.ambiguous = typing.ambiguous
         if context.limit:
-            source.parts = keep_sample(workspace, source.parts, context.limit)
+            source.parts = keep_sample(workspace, source.parts, context.limit, source.key)
         source.overridden = _count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings
@@ -99,6 +101,17 @@ def _column_names(source: StoredSource, loaded: Loaded) -> list[str]:
     in_parts = {column for part in source.parts for column in part.types}
     names = list(dict.fromkeys([*source.columns, *read]))
     return [name for name in names if name in in_parts] or list(dict.fromkeys(read)) or names
+
+
+def _refuse_side_files(source: str, path: str, loaded: Loaded) -> None:
+    """A folder often has a list of labels or a README beside its data."""
+    kinds = {PurePosixPath(file).suffix.lower(): file for file in loaded.columns}
+    shapes = {frozenset(loaded.columns[file]) for file in kinds.values() if loaded.loads[file].rows}
+    if len(shapes) > 1 and "*" not in path:
+        raise UserError(
+            f"The source {source!r} has files that are unlike: {', '.join(kinds.values())}. "
+            "Name the data with a glob such as *.csv, or end the path with /** to read them all."
+        )
 
 
 def _require_vital_columns(context: Context, source: str, names: list[str], loaded: Loaded) -> None:

@@ -3,11 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
+from pathlib import PurePosixPath
 
 from textmill.tasks.init.profile import Column, Profile
 
 _TEXT = re.compile(r"texts?|sentence|comment|review|body|content|message|tweet|description")
 _PAIRS = [
+    ("anchor", "positive", "negative"),
+    ("anchor", "positive"),
     ("sentence1", "sentence2"),
     ("premise", "hypothesis"),
     ("premise", "hypo"),
@@ -23,6 +26,8 @@ _LABELS = (
 )
 _KEY = re.compile(r"(.*[_ ])?(id|key|uuid|guid|idx|index)|(?-i:.*[a-z]I[Dd])", re.IGNORECASE)
 _MOST_CLASSES = 100
+# Half stars are still classes.
+_MOST_STEPS = 11
 _ENGLISH_WORDS = {"the", "and", "of", "to", "is", "it", "my", "you", "that", "for", "with", "this"}
 
 
@@ -46,7 +51,41 @@ def texts(profile: Profile) -> list[Column]:
     return ranked[:1]
 
 
-def label(profile: Profile, taken: list[Column]) -> Column | None:
+def task_and_label(profile: Profile, taken: list[Column]) -> tuple[str, Column | None]:
+    if taken[0].name.lower() == "anchor":
+        return "embed", None
+    others = [each for each in profile.columns if each not in taken]
+    for column in others:
+        name, is_list = column.name.lower(), column.type.endswith("[]")
+        if name == "entities" or (is_list and re.search(r"\b[BI]-\w", column.sample)):
+            return "tag", column
+        joined = name == "labels" and re.search("[,;|]", column.sample)
+        if joined or (is_list and name in (*_LABELS, "labels", "tags", "categories", "topics")):
+            return "multilabel", column
+    found = _class(profile, taken)
+    for column in others:
+        is_likely = column.name.lower() in _LABELS or not found or found.name.lower() not in _LABELS
+        if is_likely and column.type == "DOUBLE" and column.distinct > _MOST_STEPS:
+            return "regress", column
+    return "classify", found
+
+
+def splits(profile: Profile) -> dict[str, list[str]]:
+    """The files of each split, where their names tell."""
+    words = {"from": "train", "validation": "val|valid|validation|dev", "test": "test"}
+    found = {
+        split: [
+            file
+            for file in profile.files
+            if re.search(rf"(?<![a-z])({word})(?![a-z])", PurePosixPath(file).name.lower())
+        ]
+        for split, word in words.items()
+    }
+    named = {split: files for split, files in found.items() if files}
+    return named if "from" in named and len(named) > 1 else {}
+
+
+def _class(profile: Profile, taken: list[Column]) -> Column | None:
     def rank(column: Column) -> tuple[int, int, int]:
         name = column.name.lower()
         return (

@@ -1,8 +1,11 @@
 """Reads some data the way a pipeline would, and describes its columns."""
 
+import re
 import tempfile
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from textmill.errors import UserError
@@ -14,6 +17,7 @@ from textmill.tasks.ingest.files import list_files
 from textmill.tasks.ingest.readers.header import NoHeaderError
 from textmill.warehouse.queries import identifier, query
 from textmill.warehouse.reading import open_views
+from textmill.warehouse.readings import type_of
 
 _ROWS = 50_000
 
@@ -21,7 +25,7 @@ _ROWS = 50_000
 @dataclass(frozen=True)
 class Column:
     name: str
-    is_text: bool
+    type: str
     filled: int
     distinct: int
     classes: int
@@ -31,6 +35,10 @@ class Column:
     mean_length: float
     sample: str
 
+    @property
+    def is_text(self) -> bool:
+        return self.type == "VARCHAR"
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -39,6 +47,7 @@ class Profile:
     rows: int
     is_complete: bool
     columns: list[Column]
+    files: list[str]
 
 
 def profile(pattern: str, encoding: str, pipeline: Path) -> Profile:
@@ -57,14 +66,31 @@ def profile(pattern: str, encoding: str, pipeline: Path) -> Profile:
 
         context = open_context()
         files = list_files(context, "data", context.file.expand(pattern))
-        if len(files) > 2 and all(file.name.lower().endswith(".txt") for file in files):
+        sizes = Counter[str]()
+        for file in files:
+            sizes[PurePosixPath(file.name).suffix] += file.size
+        kind = max(sizes, key=sizes.__getitem__, default="")
+        if len(sizes) > 1 and "*" not in pattern:
+            options["path"] = f"{pattern.rstrip('/')}/**/*{kind}"
+        if kind.lower() == ".txt" and sum(file.name.endswith(kind) for file in files) > 2:
             options["format"] = "documents"
-        try:
-            stage.run(open_context(), {"data"})
-        except NoHeaderError:
-            options["header"] = False
-            stage.run(open_context(), {"data"})
+        _ingest(options, lambda: stage.run(open_context(), {"data"}))
         return _describe(context, options)
+
+
+def _ingest(options: dict[str, Any], attempt: Callable[[], object]) -> None:
+    """Add the options that a file with no header needs."""
+    try:
+        attempt()
+    except NoHeaderError:
+        options["header"] = False
+        _ingest(options, attempt)
+    except UserError as error:
+        ragged = re.search(r"has (\d+) fields, but there are (\d+) columns", str(error))
+        if "header" not in options or not ragged or int(ragged[1]) < int(ragged[2]):
+            raise
+        options["columns"] = [f"column{index}" for index in range(int(ragged[1]))]
+        _ingest(options, attempt)
 
 
 def _describe(context: Context, options: dict[str, Any]) -> Profile:
@@ -76,11 +102,15 @@ def _describe(context: Context, options: dict[str, Any]) -> Profile:
         columns = [
             Column(
                 name,
-                kind == "VARCHAR",
+                type_of(kind),
                 *views.sql(query("profile_column", column=identifier(name))).fetchall()[0],
             )
             for name, kind in source.columns.items()
         ]
     return Profile(
-        options, source.rows, source.rows < _ROWS, [each for each in columns if each.filled]
+        options,
+        source.rows,
+        source.rows < _ROWS,
+        [each for each in columns if each.filled],
+        [load.file for load in source.loads],
     )

@@ -12,7 +12,7 @@ from textmill.spec.schema import check_pipeline_name
 from textmill.tasks.ingest.hub import is_url
 from textmill.tasks.init import guess
 from textmill.tasks.init.profile import Column, Profile, profile
-from textmill.warehouse.queries import identifier
+from textmill.warehouse.queries import identifier, literal
 
 
 def write_pipeline(data: str, output: Path, encoding: str) -> str:
@@ -50,31 +50,31 @@ def _value(value: object) -> str:
 def _lines(name: str, found: Profile) -> list[str]:
     if not (texts := guess.texts(found)):
         raise UserError(f"{found.options['path']} has no column of text.")
-    label = guess.label(found, texts)
+    task, label = guess.task_and_label(found, texts)
     key = guess.key(found, [*texts, *filter(None, [label])])
     model, why = guess.model(texts[0].sample)
     names = [column.name for column in texts]
     lines = [
         f"# The columns are {_value([column.name for column in found.columns])}.",
         f"name: {name}",
-        "task: classify",
+        f"task: {task}",
         f"model: {model}  # {why}",
         f"text: {_value(names if len(names) > 1 else names[0])}",
     ]
     if label:
-        lines.append(f"label: {_value(label.name)}  # {label.classes} classes")
+        classes = f"  # {label.classes} classes" * (task == "classify")
+        lines.append(f"label: {_value(label.name)}{classes}")
     lines += ["", "sources:", "  data:"]
     lines += [f"    {option}: {_value(value)}" for option, value in found.options.items()]
-    train = [
-        "train:",
-        f"  from: {_value(_training_rows(label))}  # A source, or a SELECT over sources.",
-    ]
+    train = ["train:  # Each query is a source, or a SELECT over sources."]
+    for split, files in (guess.splits(found) or {"from": []}).items():
+        train.append(f"  {split}: {_value(_rows(label if task == 'classify' else None, files))}")
     score = ["score:", "  from: data  # Add a source for new rows, and name it here."]
     if key:
         # Beyond the rows that were looked at, it may repeat.
         score.append(f"  {'' if found.is_complete else '# '}key: {_value(key.name)}")
     sections = [*train, "", *score]
-    if not label:
+    if not label and task != "embed":
         advice = [
             "No column looks like a label, so `run` only ingests. To train, set `label` and use",
             "both sections. To score with a fine-tuned classifier as `model`, use `score` alone.",
@@ -83,8 +83,9 @@ def _lines(name: str, found: Profile) -> list[str]:
     return [*lines, "", *sections]
 
 
-def _training_rows(label: Column | None) -> str:
+def _rows(label: Column | None, files: list[str]) -> str:
+    rows = f"from data where _file in ({', '.join(map(literal, files))})" if files else "from data"
     if not label or label.spellings == label.classes:
-        return "data"
+        return rows if files else "data"
     column = identifier(label.name)
-    return f"select * replace (lower({column}) as {column}) from data"
+    return f"select * replace (lower({column}) as {column}) {rows}"

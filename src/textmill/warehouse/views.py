@@ -127,6 +127,8 @@ def _typed_columns(source: StoredSource, stored: dict[str, str]) -> str:
         reading, column = READINGS.get(read_as), identifier(name)
         if reading and stored.get(name) == "VARCHAR":
             value = reading.convert(column)
+        elif read_as == "VARCHAR" and stored.get(name, "").endswith("[]"):
+            value = f"to_json({column})::varchar"
         else:
             value = f"cast({column if name in stored else 'null'} as {type_of(read_as)})"
         columns.append(f"{value} as {column}")

@@ -15,7 +15,7 @@ from textmill.tasks.ingest.readers.layout import Layout
 from textmill.tasks.ingest.readers.records import Dialect
 
 
-def parse_clean(block: bytes, layout: Layout) -> list[pa.Array] | None:
+def parse_clean(block: bytes, layout: Layout, lines: int) -> list[pa.Array] | None:
     """The block's columns, or None if it is not clean."""
     dialect, width = layout.dialect, layout.width
     plain_marks = (
@@ -51,7 +51,18 @@ def parse_clean(block: bytes, layout: Layout) -> list[pa.Array] | None:
         return None
     if len(named) > 1 and (_has_blank_row(named) or _has_header_row(named, layout.names)):
         return None
+    if lines > len(table) and any(_may_hide_rows(each, layout) for each in named):
+        return None
     return named
+
+
+def _may_hide_rows(column: pa.Array, layout: Layout) -> bool:
+    if not layout.doubtful_lines:
+        return False
+    mark = f"\\x{{{ord(layout.dialect.delimiter):x}}}"
+    row = f"(?:[^\r\n{mark}]*{mark}){{{min(layout.width.least - 1, 100)}}}[^\r\n]*\\s*[\r\n]"
+    pattern = f"[\r\n](?:{row}){{{layout.doubtful_lines - 2}}}"
+    return bool(pc.match_substring_regex(column, pattern).true_count)
 
 
 def _quotes_are_regular(block: bytes, dialect: Dialect) -> bool:

@@ -1,5 +1,6 @@
 """A table or view in a DuckDB or SQLite file, which is opened read-only."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,6 +14,8 @@ from textmill.tasks.ingest.readers.values import to_column
 from textmill.warehouse.database import connect
 from textmill.warehouse.queries import identifier, literal, query
 
+_NOT_IN_PARQUET = re.compile(r"\b(INTERVAL|UNION)\b")
+
 
 def read(request: Request) -> Iterator[pa.RecordBatch]:
     """Both kinds go by `.db`, so the file's first bytes tell which."""
@@ -20,7 +23,7 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
         is_sqlite = file.read(16) == b"SQLite format 3\0"
     try:
         yield from _read_sqlite(request) if is_sqlite else _read_duckdb(request)
-    except (sqlite3.Error, duckdb.Error) as error:
+    except (sqlite3.Error, duckdb.Error, UnicodeDecodeError) as error:
         raise UserError(f"Cannot read the database {request.name}: {error}") from None
 
 
@@ -62,6 +65,11 @@ def _read_duckdb(request: Request) -> Iterator[pa.RecordBatch]:
             else f"{schema}.{name}": f"{identifier(schema)}.{identifier(name)}"
             for schema, name in database.sql(query("ingest/duckdb_tables")).fetchall()
         }
-        rows = database.sql(f"from source.{_choose(request, tables)}").to_arrow_reader(BATCH_ROWS)
+        table = database.sql(f"from source.{_choose(request, tables)}")
+        columns = (
+            f"{name}::varchar as {name}" if _NOT_IN_PARQUET.search(str(kind)) else name
+            for name, kind in zip(map(identifier, table.columns), table.types, strict=True)
+        )
+        rows = table.project(", ".join(columns)).to_arrow_reader(BATCH_ROWS)
         yield pa.RecordBatch.from_pylist([], rows.schema)
         yield from rows

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from textmill.errors import UserError
 from textmill.tasks.ingest.readers.clean_block import parse_clean
 from textmill.tasks.ingest.readers.layout import Layout, find_layout
 from textmill.tasks.ingest.readers.records import Records
@@ -27,8 +28,9 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
         lines = request.lines_of(file)
         line = request.first_line + len(list(islice(lines, layout.lines_before_data)))
         while block := _next_block(file, lines, layout.dialect.quote):
-            if (columns := parse_clean(block, layout)) is not None:
-                line += _count_lines(block)
+            columns = parse_clean(block, layout, count := _count_lines(block))
+            if columns is not None:
+                line += count
             else:
                 records = Records(lines, layout.dialect, io.StringIO(block.decode(), newline=""))
                 rows, line = _usable_records(request, layout, records, line)
@@ -69,6 +71,12 @@ def _usable_records(
             request.reject(line, reason, "".join(records.raw))
         elif _holds_no_record(fields, layout):
             pass
+        elif _may_be_rows(records.raw, layout):
+            reason = (
+                f"a quote spans {len(records.raw)} lines that each look like a row. Set "
+                """`quote: ""` if it is stray, or `quote: '"'` if they are one text"""
+            )
+            raise UserError(f"{request.name}, line {line}: {reason}.")
         elif width.fits(fields):
             rows.append(fields)
         else:
@@ -76,6 +84,13 @@ def _usable_records(
             request.reject(line, reason, "".join(records.raw))
         line += len(records.raw)
     return rows, line
+
+
+def _may_be_rows(lines: list[str], layout: Layout) -> bool:
+    if not layout.doubtful_lines or len(lines) < layout.doubtful_lines:
+        return False
+    rows = [layout.dialect.split_plainly(line) for line in lines if not line.isspace()]
+    return len(rows) >= layout.doubtful_lines and all(map(layout.width.fits, rows))
 
 
 def _holds_no_record(fields: list[str], layout: Layout) -> bool:

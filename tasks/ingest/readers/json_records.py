@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -39,11 +40,47 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
     with request.text() as file:
         start = file.read(_BLOCK).lstrip()
     spans_lines = re.match(r"\[|\{\s*[\r\n]", start)
-    for records in in_batches(
-        _usable(request, _values(request) if spans_lines else _lines(request))
-    ):
+    usable = _usable(request, _values(request) if spans_lines else _lines(request))
+    first = list(islice(usable, 2))
+    if len(first) == 1 and request.extension not in (".jsonl", ".ndjson"):
+        first = [(record, 0) for record in _unwrapped(request, first[0][0])]
+    for records in in_batches(chain(first, usable)):
         names = dict.fromkeys(name for record in records for name in record)
+        if len({name.strip().casefold() for name in names}) < len(names):
+            records = _spelled_alike(records, list(names))
+            names = dict.fromkeys(name for record in records for name in record)
         yield pa.record_batch({name: to_column([r.get(name) for r in records]) for name in names})
+
+
+def _spelled_alike(records: list[_Record], names: list[str]) -> list[_Record]:
+    """One spelling for each field, but in a record that has two of them."""
+    firsts = {name.strip().casefold(): name for name in reversed(names)}
+    alike = ({firsts[k.strip().casefold()]: v for k, v in each.items()} for each in records)
+    return [new if len(new) == len(old) else old for new, old in zip(alike, records, strict=True)]
+
+
+def _unwrapped(request: Request, whole: _Record) -> list[_Record]:
+    """The records of a file that is one object: its list of them, or its columns."""
+    nested = {name: value for name, value in whole.items() if isinstance(value, dict | list)}
+    if any(name.casefold() in request.expected_columns for name in whole.keys() - nested.keys()):
+        return [whole]
+    lists = [
+        value
+        for value in nested.values()
+        if value and all(isinstance(item, dict) and item for item in value)
+    ]
+    if len(lists) > 1:
+        raise UserError(f"{request.name} is one object with several lists of records. Split it.")
+    columns = [
+        dict(enumerate(each)) if isinstance(each, list) else each for each in nested.values()
+    ]
+    if (
+        lists
+        or len(nested) < len(whole)
+        or any(each.keys() != columns[0].keys() for each in columns)
+    ):
+        return list(lists[0]) if lists else [whole]
+    return [dict(zip(nested, (each[row] for each in columns), strict=True)) for row in columns[0]]
 
 
 def _lines(request: Request) -> Iterator[tuple[int, str, Any]]:
@@ -59,7 +96,7 @@ def _lines(request: Request) -> Iterator[tuple[int, str, Any]]:
 
 def _values(request: Request) -> Iterator[tuple[int, str, Any]]:
     """The items of an array, or objects that each span lines. Nothing follows a syntax error."""
-    line, buffer, place, in_array = request.first_line, "", 0, False
+    line, buffer, place, in_array, arrays = request.first_line, "", 0, False, 0
 
     def broken(reason: object) -> UserError:
         return UserError(f"{request.name}, from line {line}: not valid JSON: {reason}.")
@@ -70,7 +107,7 @@ def _values(request: Request) -> Iterator[tuple[int, str, Any]]:
             assert gap
             line, place = line + gap[0].count("\n"), gap.end()
             if buffer.startswith("]" if in_array else "[", place):
-                in_array, place = not in_array, place + 1
+                in_array, place, arrays = not in_array, place + 1, arrays + (not in_array)
                 continue
             try:
                 value, end = _DECODER.raw_decode(buffer, place)
@@ -87,6 +124,10 @@ def _values(request: Request) -> Iterator[tuple[int, str, Any]]:
                         getattr(error, "msg", error) if rest else "the array is not closed"
                     ) from None
                 return
+            if arrays > 1 and not isinstance(value, dict):
+                raise UserError(
+                    f"{request.name}, line {line}: records have to be objects, not arrays."
+                )
             raw = buffer[place:end]
             yield line, raw, {"text": value} if isinstance(value, str) else value
             line, place = line + raw.count("\n"), end

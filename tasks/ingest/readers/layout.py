@@ -22,6 +22,8 @@ class Layout:
     names: list[str]
     width: Width
     lines_before_data: int
+    doubtful_lines: int | None = None
+    """From so many lines that are each a whole row, a quoted text may be two stray quotes."""
 
 
 def find_layout(request: Request) -> Layout | None:
@@ -53,6 +55,8 @@ def find_layout(request: Request) -> Layout | None:
     by_tabs = layout.dialect.delimiter == "\t" or (tabs_first and len(layout.names) == 1)
     if options.quote is None and by_tabs and not _quotes_are_syntax(request, layout):
         layout = replace(layout, dialect=replace(layout.dialect, quote=""))
+    if options.quote is None and layout.width.least > 1:
+        layout = replace(layout, doubtful_lines=6 if layout.width.least == 2 else 3)
     return layout
 
 

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import zipfile
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -25,7 +26,10 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
                 )
         with request.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = _sheet_names(request, book.sheet_names)
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+            merges = request.extension != ".ods"
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names
+            }
             yield from _read_sheet(request, sheets)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{request.name} is not a whole workbook: {error}") from None
@@ -52,8 +56,25 @@ def _cell(value: Any) -> Any:
 
 
 def _rows(request: Request, sheet: Any, skip: int = 0) -> Iterator[list[Any]]:
-    rows = islice(sheet.iter_rows() if sheet.height else (), request.first_line - 1 + skip, None)
+    rows = islice(_unmerged(sheet), request.first_line - 1 + skip, None)
     return ([_cell(value) for value in row] for row in rows)
+
+
+def _unmerged(sheet: Any) -> Iterator[list[Any]]:
+    """A cell that is merged downwards gives its value to each of its rows."""
+    if not sheet.height:
+        return
+    tall = sorted(each for each in sheet.merged_cell_ranges or () if each[0][0] < each[1][0])
+    waiting, filling = deque(tall), list[tuple[int, int, Any]]()
+    for number, row in enumerate(sheet.iter_rows()):
+        while waiting and waiting[0][0][0] <= number:
+            (_, column), (last, _) = waiting.popleft()
+            if 0 <= (place := column - sheet.start[1]) < len(row):
+                filling.append((place, last, row[place]))
+        filling = [each for each in filling if each[1] >= number]
+        for place, _, value in filling if _is_filled(row) else ():
+            row[place] = value
+        yield row
 
 
 def _is_filled(row: list[Any]) -> bool:
@@ -82,8 +103,12 @@ def _read_sheet(request: Request, sheets: dict[str, Any]) -> Iterator[pa.RecordB
     header = find_header(request, {name: samples[name]})[1] if request.options.has_header else None
     names = request.options.columns or (header.names if header else [])
     yield pa.record_batch([pa.nulls(0)] * len(names), names)
+
+    def is_header_again(row: list[Any]) -> bool:
+        return len(names) > 1 and [each or "" for each in row[: len(names)]] == names
+
     filled = filter(_is_filled, _rows(request, sheets[name], header.end if header else 0))
-    for batch in in_batches((row, 0) for row in filled):
+    for batch in in_batches((row, 0) for row in filled if not is_header_again(row)):
         columns = [to_column(values) for values in zip(*batch, strict=True)]
         named = [(names[i] if i < len(names) else "", column) for i, column in enumerate(columns)]
         kept = [
