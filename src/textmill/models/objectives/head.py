@@ -48,6 +48,20 @@ class HeadLearner(Learner):
         self.network = PooledNetwork(encoder, segments, Pooling(mode), layers).eval()
         # The head sees unit vectors, which are sqrt(width) times shorter than hidden states.
         self.network.head_rate = math.sqrt(self._head.in_features)
+        self._from_probe = bool(own or job.spec.pooling) or not self._compares_texts()
+        if not self._from_probe:
+            self._use_first_token()
+
+    def _compares_texts(self) -> bool:
+        spec = self.job.spec
+        return spec.pairs and spec.task == "classify" and self.job.settings.method == "finetune"
+
+    def _use_first_token(self) -> None:
+        """BERT's own head for pairs, which pre-training taught to relate two texts."""
+        pooler = getattr(getattr(self.network.model, "pooler", None), "dense", None)
+        layers = [nn.Sequential(pooler, nn.Tanh())] if pooler else []
+        self.network.layers = nn.Sequential(*layers, nn.Sequential(self._head, nn.Identity()))
+        self.network.pooling, self.network.head_rate = Pooling("cls"), 1.0
 
     @classmethod
     def load(cls, pretrained: Pretrained, info: ModelInfo) -> Network:
@@ -103,6 +117,9 @@ class HeadLearner(Learner):
 
     def start(self, record: Callable[[Evaluation | None], None]) -> None:
         """Record the best head on the frozen encoder, and leave a softer one to fine-tune from."""
+        if not self._from_probe:
+            record(None)
+            return
         job, rows = self.job, np.arange(self.size)
         if job.settings.method == "finetune" and len(rows) > _PROBE_ROWS:
             rows = np.sort(np.random.default_rng(job.settings.seed).permutation(rows)[:_PROBE_ROWS])
