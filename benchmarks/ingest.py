@@ -23,7 +23,7 @@ from textmill import Pipeline
 from textmill.warehouse.database import Connection, connect
 from textmill.warehouse.queries import literal
 
-BYTES_PER_ROW, ROUNDS = 290, 3
+BYTES_PER_ROW, ROUNDS = 290, 5
 ROWS = """
     select 'n' || i as id, date '2026-01-01' + (i % 365)::int as day, i % 50 / 10 as stars,
         class as label, title || ': ' || body || ' ' || md5(i::varchar)[:8] as text
