@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from textmill.models import sentence_format
+from textmill.models import framing, sentence_format
 from textmill.models.batch import TokenBatch
-from textmill.models.folder import ModelInfo
+from textmill.models.folder import ModelInfo, Tokenization
 from textmill.models.network import Network
 from textmill.models.sentence_format import Pooling
 
@@ -50,6 +50,12 @@ class PooledNetwork(Network):
     def outputs(self, batch: TokenBatch) -> Tensor:
         outputs: Tensor = self.layers(self.pooled(batch))
         return outputs
+
+    def row_outputs(self, batch: TokenBatch, rules: Tokenization) -> Tensor:
+        """For rows of any length: the mean of each one's windows."""
+        windows = framing.split(batch, rules)
+        owners = self.tensor(windows.row_of_window)
+        return mean_by_row(self.outputs(windows.batch), owners, len(batch))
 
     def save(self, folder: Path, info: ModelInfo) -> None:
         super().save(folder, info)

@@ -11,14 +11,14 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from textmill.models import framing, sentence_format
+from textmill.models import sentence_format
 from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Features
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
 from textmill.models.objectives.learner import Job, Learner
 from textmill.models.objectives.objective import Evaluation, RowObjective
-from textmill.models.pooled import PooledNetwork, mean_by_row
+from textmill.models.pooled import PooledNetwork
 from textmill.models.pretrained import Pretrained
 from textmill.models.sentence_format import Normalize, Pooling
 from textmill.spec.schema import Spec
@@ -101,9 +101,7 @@ class HeadLearner(Learner):
     def losses(self, rows: Ints, rng: np.random.Generator) -> Iterator[Tensor]:
         batch, network = self.job.train.inputs[0].take(rows), self.network
         for piece in self.pieces(batch):
-            windows = framing.split(batch.take(piece), self.rules)
-            owners = network.tensor(windows.row_of_window)
-            outputs = mean_by_row(network.outputs(windows.batch), owners, len(piece))
+            outputs = network.row_outputs(batch.take(piece), self.rules)
             yield self.loss(outputs, network.tensor(self.targets[rows[piece]])) / len(rows)
 
     def evaluate(self) -> Evaluation | None:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textmill.errors import UserError
-from textmill.models import framing, sentence_format
-from textmill.models.batch import Ints, TokenBatch
+from textmill.models import sentence_format
+from textmill.models.batch import Ints
 from textmill.models.folder import ModelInfo
 from textmill.models.objectives.embed.outputs import (
     NO_SCORE,
@@ -20,13 +20,15 @@ from textmill.models.objectives.embed.outputs import (
 )
 from textmill.models.objectives.figures import number_in
 from textmill.models.objectives.learner import Job, Learner
-from textmill.models.pooled import PooledNetwork, mean_by_row
+from textmill.models.pooled import PooledNetwork
 from textmill.models.pretrained import Pretrained
 from textmill.models.sentence_format import Normalize, Pooling
 from textmill.spec.schema import Spec
 
 
 class Learning(Learner):
+    network: PooledNetwork
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.network = self.adopt(job.pretrained, job.spec, job.objective.info)
@@ -56,14 +58,14 @@ class Learning(Learner):
         batch, places = distinct_rows(self.job.train, rows)
         pieces = self.pieces(batch)
         if len(pieces) == 1:
-            yield self._batch_loss(self._vectors(batch), rows, places)
+            yield self._batch_loss(self.network.row_outputs(batch, self.rules), rows, places)
             return
         # The loss needs all vectors at once. Each piece is run again for its share of the gradient.
         seeds = rng.integers(1 << 62, size=len(pieces)).tolist()
 
         def encode(piece: Ints, seed: int) -> Tensor:
             torch.manual_seed(seed)
-            return self._vectors(batch.take(piece))
+            return self.network.row_outputs(batch.take(piece), self.rules)
 
         with torch.no_grad():
             vectors = torch.cat(list(map(encode, pieces, seeds)))[
@@ -74,11 +76,6 @@ class Learning(Learner):
         for piece, seed in zip(pieces, seeds, strict=True):
             product = (encode(piece, seed) * vectors.grad[piece]).sum()
             yield product - product.detach()
-
-    def _vectors(self, batch: TokenBatch) -> Tensor:
-        windows, network = framing.split(batch, self.rules), self.network
-        owners = network.tensor(windows.row_of_window)
-        return mean_by_row(network.outputs(windows.batch), owners, len(batch))
 
     def _batch_loss(self, vectors: Tensor, rows: Ints, places: Ints) -> Tensor:
         tensor, spec = self.network.tensor, self.job.spec
