@@ -270,6 +270,11 @@ def test_records_inside_one_object(project, whole):
     assert project.ingest("a.json", json.dumps(whole)) == [("a", 1), ("b", 2)]
 
 
+def test_an_array_of_one_record_is_not_unwrapped(project):
+    content = '[{"tokens": ["a", "b"], "tags": ["O", "O"]}]'
+    assert project.ingest("a.json", content) == [(["a", "b"], ["O", "O"])]
+
+
 def test_lines_of_arrays_are_not_taken_for_texts(project):
     with pytest.raises(UserError, match="line 2: records have to be objects"):
         project.ingest("a.jsonl", '["q", "a"]\n["r", "b"]\n')

@@ -42,7 +42,8 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
     spans_lines = re.match(r"\[|\{\s*[\r\n]", start)
     usable = _usable(request, _values(request) if spans_lines else _lines(request))
     first = list(islice(usable, 2))
-    if len(first) == 1 and request.extension not in (".jsonl", ".ndjson"):
+    is_one_object = len(first) == 1 and not start.startswith("[")
+    if is_one_object and request.extension not in (".jsonl", ".ndjson"):
         first = [(record, 0) for record in _unwrapped(request, first[0][0])]
     for records in in_batches(chain(first, usable)):
         names = dict.fromkeys(name for record in records for name in record)
