@@ -90,12 +90,21 @@ def arguments(folder: str, epochs: int, rate: float, seed: int, batch_size: int 
     }
 
 
-def fit(loader, encode: Callable, splits: Splits, settings: dict, collator=None, **head) -> dict:
+def fit(
+    loader, encode: Callable, splits: Splits, settings: dict, collator=None, bias=None, **head
+) -> dict:
     """`Trainer`'s outputs for the held-out rows."""
+
+    def new_model():
+        model = loader.from_pretrained(harness.MINILM, **head)
+        if bias is not None:
+            model.classifier.bias.data = bias.clone()
+        return model
+
     tokenizer = transformers.AutoTokenizer.from_pretrained(harness.MINILM)
     rows = {name: [encode(tokenizer, row) for row in each] for name, each in splits.items()}
     trainer = transformers.Trainer(
-        model_init=lambda: loader.from_pretrained(harness.MINILM, **head),
+        model_init=new_model,
         args=transformers.TrainingArguments(**settings, train_sampling_strategy="group_by_length"),
         train_dataset=rows["train"],
         data_collator=(collator or transformers.DataCollatorWithPadding)(tokenizer),
@@ -113,7 +122,10 @@ def multilabel_peer(splits: Splits, settings: dict) -> list[float]:
         }
 
     loader, kind = transformers.AutoModelForSequenceClassification, "multi_label_classification"
-    found = fit(loader, encode, splits, settings, num_labels=28, problem_type=kind)
+    # With a head that starts at even odds, it learns nothing but the labels' shares in 3 epochs.
+    flags = [[float(str(i) in row["label"]) for i in range(28)] for row in splits["train"]]
+    bias = torch.tensor(flags).mean(0).logit(1e-4)
+    found = fit(loader, encode, splits, settings, bias=bias, num_labels=28, problem_type=kind)
 
     def f1(name: str, threshold: float) -> float:
         return f1_score(found[name].label_ids, found[name].predictions > threshold, average="micro")
@@ -123,8 +135,12 @@ def multilabel_peer(splits: Splits, settings: dict) -> list[float]:
 
 
 def regress_peer(splits: Splits, settings: dict) -> list[float]:
+    # On the scores as they are, it reaches a correlation of only 0.5 in 2 epochs.
+    scores = np.array([row["label"] for row in splits["train"]])
+
     def encode(tokenizer, row: dict) -> dict:
-        return {**tokenizer(row["a"], row["b"]), "labels": row["label"]}
+        label = float((row["label"] - scores.mean()) / scores.std())
+        return {**tokenizer(row["a"], row["b"]), "labels": label}
 
     loader = transformers.AutoModelForSequenceClassification
     found = fit(loader, encode, splits, settings, num_labels=1).values()

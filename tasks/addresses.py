@@ -9,7 +9,7 @@ from textmill.tasks.base import identify
 from textmill.tasks.context import Context
 from textmill.warehouse.manifest import Manifest, TrainingSet, Version
 
-_FEATURES, _TRAIN, _EXPORT, _SCORE = 1, 1, 1, 1
+_FEATURES, _TRAIN, _EXPORT, _SCORE = 2, 1, 1, 1
 
 
 def training_inputs(context: Context, manifest: Manifest) -> str:

@@ -125,3 +125,17 @@ def test_a_published_tagger_finds_what_its_pipeline_finds():
         ]
         for row in theirs
     ]
+
+
+@pytest.mark.parametrize(("span", "found"), [((4, 9), "#rain"), ((5, 9), "rain")])
+def test_a_hashtag_is_one_word_unless_the_labels_take_it_apart(encoder, span, found):
+    text = "the #rain http://a.b/rain."
+    label = json.dumps({"text": text, "label": [[*span, "sky"]]})
+    learner = core.learner(encoder, "tag", ["O", "B-sky", "I-sky"], [(text, label)])
+    objective = learner.job.objective
+    batch = objective.tokenizer.tokens([(text,)])
+    every_word = np.tile([0.0, 1.0, 0.0], (len(batch.ids), 1))
+    (entities,) = objective.decode(every_word, batch, [(text,)])["entities"].to_pylist()
+    words = [each["text"] for each in entities]
+    assert found in words
+    assert (words == ["the", "#rain", "http://a.b/rain", "."]) == (found == "#rain")

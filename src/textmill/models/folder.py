@@ -67,6 +67,8 @@ class ModelInfo(BaseModel):
     """For `multilabel`: the probability from which each label is given."""
     unit_length: bool = False
     """For `embed`: whether vectors are normalized."""
+    whole_links: bool = False
+    """For `tag`: whether a link, an @name or a #tag is one word."""
     spread: float = 1.0
     """The standard deviation of fp32's outputs at export, by which a regression's are judged."""
     probes: Probes | None = None

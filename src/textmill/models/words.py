@@ -1,5 +1,6 @@
 """Finds words among tokens by the characters that they span, whatever the tokenizer."""
 
+import re
 import unicodedata
 from functools import cache
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from textmill.models.batch import Ints, offsets_of
 
-NO_WORD, STARTS_WORD, CONTINUES_WORD = 0, 1, 2
+NO_WORD, STARTS_WORD, CONTINUES_WORD, INSIDE_LINK = 0, 1, 2, 3
+"""The last starts a word only for a model that takes links, @names and #tags apart."""
+_LINK = re.compile(r"(?<!\w)[@#]\w+|https?://[!-~]*[\w/]", re.ASCII)
 _OTHER, _SPACE, _JOINS = 0, 1, 2
 _LAST_CODE = 0xFFFF
 _HAN = (0x3400, 0xA000)
@@ -39,7 +42,10 @@ def mark_words(
     texts: list[str], lengths: Ints, spans: Ints, splits_unspaced: bool
 ) -> dict[str, Ints]:
     """Each token's `start` and `end` in its text, and how it stands to a `word`."""
-    codes = np.frombuffer("".join(f"{text}\n" for text in texts).encode("utf-32-le"), np.uint32)
+    whole = "".join(f"{text}\n" for text in texts)
+    codes, in_link = np.frombuffer(whole.encode("utf-32-le"), np.uint32), np.zeros(len(whole), bool)
+    for link in _LINK.finditer(whole):
+        in_link[link.start() + 1 : link.end()] = True
     kinds = _kinds(splits_unspaced)[np.minimum(codes, _LAST_CODE)]
     base = np.repeat(offsets_of(np.array([len(text) + 1 for text in texts], int))[:-1], lengths)
     starts, ends = base + spans[:, 0], base + spans[:, 1]
@@ -50,6 +56,6 @@ def mark_words(
     start, last_end = starts[real[1:]], ends[real[:-1]]
     joined = (start == last_end) & (kinds[start] == _JOINS) & (kinds[last_end - 1] == _JOINS)
     word = np.full(len(starts), NO_WORD)
-    word[real] = STARTS_WORD
+    word[real] = np.where(in_link[starts[real]], INSIDE_LINK, STARTS_WORD)
     word[real[1:][joined | (start < last_end)]] = CONTINUES_WORD
     return {"start": starts - base, "end": ends - base, "word": word}

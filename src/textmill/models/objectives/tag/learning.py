@@ -19,6 +19,7 @@ from textmill.models.objectives.objective import Evaluation
 from textmill.models.objectives.tag.labels import entities_in, parse_tag
 from textmill.models.objectives.tag.outputs import words_of
 from textmill.models.pretrained import Pretrained
+from textmill.models.words import INSIDE_LINK
 from textmill.spec.schema import Spec
 
 _IGNORED = -100
@@ -39,12 +40,22 @@ class Learning(Learner):
             str(parse_tag(tags[place]).label): place for place in range(1, len(tags), 2)
         }
         self._entities = [entities_in(label) for label in job.train.labels]
+        job.objective.info.whole_links = not self._labels_parts_of_links()
         counts = Counter(entity.label for row in self._entities for entity in row)
         balanced = np.array(
             [max(counts.values()) / (counts[name] or 1) for name in self._first_tag]
         )
         weights = self.class_weights(list(self._first_tag), balanced)
         self._weights = np.append(np.float32(1), np.repeat(weights, 2))
+
+    def _labels_parts_of_links(self) -> bool:
+        """As where the entity in `#Paris` is `Paris`."""
+        for rows, batch in self.job.train.inputs[0].batches():
+            inner = np.flatnonzero(batch.marks["word"] == INSIDE_LINK)
+            places = zip(rows[batch.row_of_token[inner]], batch.marks["start"][inner], strict=True)
+            if any(start in each[:2] for row, start in places for each in self._entities[row]):
+                return True
+        return False
 
     @classmethod
     def load(cls, pretrained: Pretrained, info: ModelInfo) -> Network:
@@ -61,6 +72,7 @@ class Learning(Learner):
                 f"The model {pretrained.name} has no trained tagging head. Add a `train:` section, "
                 "or name a model for token classification."
             )
+        info.whole_links = bool(pretrained.info and pretrained.info.whole_links)
         return cls.load(pretrained, info)
 
     def start(self, record: Callable[[Evaluation | None], None]) -> None:
@@ -80,7 +92,7 @@ class Learning(Learner):
             )
 
     def _tags(self, batch: TokenBatch, rows: Ints) -> Ints:
-        firsts, ends = words_of(batch)
+        firsts, ends = words_of(batch, self.job.objective.info.whole_links)
         starts, bounds = batch.marks["start"][firsts], np.searchsorted(firsts, batch.offsets)
         tags = np.full(len(batch.ids), _IGNORED)
         tags[firsts] = 0

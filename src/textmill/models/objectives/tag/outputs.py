@@ -15,7 +15,7 @@ from textmill.models.objectives.figures import (
 )
 from textmill.models.objectives.objective import Evaluation, Objective, tally
 from textmill.models.objectives.tag.labels import OUTSIDE, Entity, entities_in, parse_tag
-from textmill.models.words import NO_WORD, STARTS_WORD
+from textmill.models.words import INSIDE_LINK, NO_WORD, STARTS_WORD
 from textmill.tally import Tally
 
 _ENTITY = pa.struct(
@@ -31,11 +31,11 @@ _Found = dict[Entity, float]
 """A row's entities, with the confidence of each."""
 
 
-def words_of(batch: TokenBatch) -> tuple[Ints, Ints]:
+def words_of(batch: TokenBatch, whole_links: bool) -> tuple[Ints, Ints]:
     """Each word's first token, which carries its tag, and the character where the word ends."""
     kinds = batch.marks["word"]
     real = np.flatnonzero(kinds != NO_WORD)
-    firsts = np.flatnonzero(kinds[real] == STARTS_WORD)
+    firsts = np.flatnonzero(np.isin(kinds[real], [STARTS_WORD, *[INSIDE_LINK] * (not whole_links)]))
     lasts = np.append(firsts, len(real))[1:] - 1
     return real[firsts], batch.marks["end"][real[lasts]]
 
@@ -57,7 +57,7 @@ class Outputs(Objective):
 
     def _entities(self, outputs: Floats, batch: TokenBatch) -> list[_Found]:
         found: list[_Found] = [{} for _ in range(len(batch))]
-        firsts, ends = words_of(batch)
+        firsts, ends = words_of(batch, self.info.whole_links)
         if not len(firsts):
             return found
         probabilities, rows = softmax(outputs[firsts]), batch.row_of_token[firsts]
@@ -85,7 +85,7 @@ class Outputs(Objective):
         return {"entities": pa.array(rows, pa.list_(_ENTITY))}
 
     def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
-        firsts = words_of(batch)[0]
+        firsts = words_of(batch, self.info.whole_links)[0]
         of_words = np.abs(softmax(reference[firsts]) - softmax(outputs[firsts])).max(axis=1)
         rows, count = batch.row_of_token[firsts], len(batch)
         means = np.bincount(rows, of_words, count) / np.maximum(np.bincount(rows, None, count), 1)
