@@ -2,7 +2,7 @@
 #   prefect work-pool create textmill --type process
 #   prefect deploy --all
 #   prefect worker start --pool textmill
-# For your own pipeline, change the two `path` parameters.
+# For your own pipeline, `textmill deploy` does the same from its file.
 name: textmill
 
 # Runs start in a temporary folder, so they need the pipeline file's absolute path.
@@ -17,18 +17,15 @@ pull:
   - prefect.deployments.steps.set_working_directory:
       directory: "{{ here.stdout }}"
 
-definitions:
-  # Ticks that pile up while a worker is down would all find the same work.
-  one_at_a_time: &one_at_a_time
-    limit: 1
-    collision_strategy: CANCEL_NEW
-
+# There is no concurrency limit. A dead run would keep its slot, and textmill's locks need none.
 deployments:
   - name: demo-train
     entrypoint: textmill.flows.pipelines.train
     parameters:
       path: "{{ here.stdout }}/examples/demo/pipeline.yaml"
-    concurrency_limit: *one_at_a_time
+    triggers:
+      - expect: [textmill.retraining.due]
+        match: {prefect.resource.id: textmill.pipeline.support}
     work_pool:
       name: textmill
 
@@ -39,6 +36,8 @@ deployments:
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
-    concurrency_limit: *one_at_a_time
+    triggers:
+      - expect: [textmill.version.live]
+        match: {prefect.resource.id: textmill.pipeline.support}
     work_pool:
       name: textmill

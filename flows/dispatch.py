@@ -2,27 +2,55 @@
 
 import os
 from pathlib import Path
+from urllib.parse import unquote
 
+from textmill.errors import TextmillError
+from textmill.flows.attend import attended
 from textmill.spec.load import PipelineFile
+from textmill.tasks import retraining
+from textmill.tasks.context import Context
 from textmill.tasks.executor import StageRun, execute
-from textmill.tasks.planner import Goal, plan
-from textmill.tasks.trial import open_context
+from textmill.tasks.planner import Goal, plan, stages_of
+from textmill.warehouse.store import Store
+
+SERVING = "serving"
 
 
 def reach(file: PipelineFile, goal: Goal, limit: int | None) -> list[StageRun]:
-    if limit is None:
-        with open_context(file, goal) as context:
-            if not plan(context, goal):
-                return []
+    if limit is None and _is_reached(file, goal):
+        return []
     # The embedded server takes longer to start than most nights and trials take.
-    worth_a_server = goal in ("run", "train") and limit is None
-    if worth_a_server or _may_have_server():
-        from textmill.flows.launch import has_server, run_flow
+    worth_a_server = goal in ("run", "train", "retrain") and limit is None
+    served = served_at(Context(file).store)
+    if worth_a_server or served or _may_have_server():
+        from textmill.flows.launch import find_server, run_flow
 
-        if worth_a_server or has_server():
-            return run_flow(file.path, goal, limit)
-    with open_context(file, goal, limit) as context:
+        try:
+            server = find_server(served, start=worth_a_server)
+        except TextmillError:
+            with attended(file, goal, limit):
+                raise
+        if server is not None:
+            return run_flow(server, file.path, goal, limit)
+    with attended(file, goal, limit) as context:
         return execute(context, goal)
+
+
+def _is_reached(file: PipelineFile, goal: Goal) -> bool:
+    with attended(file, goal) as context:
+        if goal == "retrain" and stages_of(context, goal):
+            retraining.request(context)
+        if plan(context, goal):
+            return False
+        if "train" in stages_of(context, goal):
+            retraining.settle_if_unchanged(context)
+        return True
+
+
+def served_at(store: Store) -> str | None:
+    """The API of a `textmill serve` that has this pipeline."""
+    alive = (unquote(folder.name) for folder, in_use in store.claims(SERVING).items() if in_use)
+    return next(alive, None)
 
 
 def _may_have_server() -> bool:

@@ -8,35 +8,61 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import httpx
 from filelock import FileLock
 from prefect import get_client
 from prefect.settings import get_current_settings, temporary_settings
 
-from textmill.errors import TextmillError
+from textmill.errors import TextmillError, UserError
 from textmill.flows import pipelines
 from textmill.progress import log
 from textmill.tasks.executor import StageRun
 from textmill.tasks.planner import Goal
 
-
-def has_server() -> bool:
-    return bool(get_current_settings().api.url)
+Settings = dict[Any, str]
 
 
-def run_flow(path: Path, goal: Goal, limit: int | None) -> list[StageRun]:
-    with _quiet_console(), temporary_settings({} if has_server() else _embedded_server()):
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                raise TextmillError(
-                    f"The Prefect server at {client.api_url.copy_with(userinfo=b'')} does not "
-                    f"answer ({error}). Start it, or unset PREFECT_API_URL."
-                )
+def find_server(served: str | None, start: bool) -> Settings | None:
+    """A client's settings for the configured server, that of `serve`, or an embedded one."""
+    if get_current_settings().api.url:
+        require_server()
+        return {}
+    if served:
+        try:
+            with temporary_settings(settings := Settings({"api.url": served})):
+                require_server()
+            return settings
+        except TextmillError as error:
+            log.info("This run is not shown in `textmill serve`. %s", error)
+    return _embedded_server() if start else None
+
+
+def require_server() -> None:
+    if not get_current_settings().api.url:
+        raise UserError("Set PREFECT_API_URL to a Prefect server, or use `textmill serve`.")
+    with get_client(sync_client=True) as client:
+        server = f"The Prefect server at {client.api_url.copy_with(userinfo=b'')}"
+        if error := client.api_healthcheck():
+            raise TextmillError(
+                f"{server} does not answer ({error}). Start it, or unset PREFECT_API_URL."
+            )
+        try:
+            client.read_flows(limit=1)
+        except httpx.HTTPStatusError as refusal:
+            raise TextmillError(
+                f"{server} answers {refusal.response.status_code}. If it has a password, set "
+                "PREFECT_API_AUTH_STRING."
+            ) from None
+
+
+def run_flow(server: Settings, path: Path, goal: Goal, limit: int | None) -> list[StageRun]:
+    with _quiet_console(), temporary_settings(server):
         stages: list[StageRun] = getattr(pipelines, goal)(str(path), limit)
         return stages
 
 
 @cache
-def _embedded_server() -> dict[Any, str]:
+def _embedded_server() -> Settings:
     """Start a server on loopback for the life of this process, and return a client's settings."""
     from prefect.server.api.server import SubprocessASGIServer, subprocess_server_logger
 

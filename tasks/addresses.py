@@ -3,6 +3,7 @@
 Raise a stage's number when the same inputs start to give another output.
 """
 
+from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
 from textmill.models.folder import Tokenization
 from textmill.tasks.base import identify
@@ -18,6 +19,19 @@ def training_inputs(context: Context, manifest: Manifest) -> str:
     selections = [(each.key, each.inputs(manifest)) for each in context.selections_of("train")]
     settings = [spec.text, spec.label_names, spec.modelling, spec.train.split.model_dump()]
     return fingerprint(_FEATURES, selections, settings, base and base.identity)
+
+
+def label_inputs(context: Context, manifest: Manifest) -> str | None:
+    """Of the labelled rows alone. None if there are none, or they cannot be read now."""
+    spec = context.spec
+    try:
+        selections = context.selections_of("train")
+    except UserError:
+        return None
+    if not selections or any(set(each.sources) - set(manifest.sources) for each in selections):
+        return None
+    inputs = [(each.key, each.inputs(manifest)) for each in selections]
+    return fingerprint(inputs, spec.task, spec.text, spec.label_names)
 
 
 def feature_cache(tokenizer: str, rules: Tokenization) -> str:
@@ -70,4 +84,14 @@ def scoring_inputs(context: Context, manifest: Manifest) -> str:
         settings,
         spec.task,
         spec.scored_text,
+    )
+
+
+def monitoring_inputs(context: Context, manifest: Manifest) -> str:
+    published, weights = manifest.published, manifest.weights
+    return fingerprint(
+        label_inputs(context, manifest),
+        manifest.live,
+        weights and weights.fingerprint,
+        published and [part.name for part in published.parts],
     )

@@ -1,14 +1,17 @@
 """What every stage is given, and what it gives back."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 
 from textmill.errors import UserError
+from textmill.models.folder import INT8
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.digests import Digests
 from textmill.tasks.selection import Selection
 from textmill.warehouse.database import connect
+from textmill.warehouse.manifest import Version
 from textmill.warehouse.store import Store
 
 
@@ -27,6 +30,9 @@ class Context:
         self.store = store or Store(file.warehouse, file.spec.name)
         self.limit = limit
         """In a trial, how many rows each source gives."""
+        self.started_at = datetime.now(UTC)
+        self.recorded_error: Exception | None = None
+        """The latest one that the view `runs` has."""
         self._warnings: set[str] = set()
 
     @cached_property
@@ -70,6 +76,16 @@ class Context:
     def has_folder(self, folder: str) -> bool:
         """A person may delete a model's folder, to have it made again."""
         return (self.store.folder / folder).is_dir()
+
+    def fits(self, version: Version) -> bool:
+        """Whether the version can score what the pipeline file now describes."""
+        spec = self.spec
+        return (version.task, len(version.text_columns)) == (spec.task, len(spec.scored_text))
+
+    def engines_of(self, version: Version) -> list[str]:
+        """`fidelity: exact` holds also for a version that was exported before it was set."""
+        exact = self.spec.export.fidelity == "exact"
+        return [name for name in version.engines if not (exact and name == INT8)]
 
     def warn_once(self, message: str) -> None:
         """For what the planner finds, which looks several times in one command."""

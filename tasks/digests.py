@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from textmill.files import replacing
-from textmill.fingerprint import file_digest
+from textmill.fingerprint import file_digest, fingerprint
 
 # A write within one tick of the file system's clock may leave the times as they were.
 _CLOCK_TICK_NS = 2_000_000_000
@@ -27,8 +27,9 @@ class Digests:
         self._path, self._changed = path, False
         self._known: dict[str, tuple[object, Any]] = {}
         self._asked: set[str] = set()
-        with suppress(FileNotFoundError, ValueError):
-            self._known = json.loads(path.read_bytes())
+        with suppress(FileNotFoundError, TypeError, ValueError):
+            check, known = json.loads(path.read_bytes())
+            self._known = known if check == fingerprint(known) else {}
 
     def of(self, path: Path) -> str:
         now, current = time.time_ns(), signature(path)
@@ -57,5 +58,5 @@ class Digests:
                 if name in self._asked or Path(name.split("\0")[0]).exists()
             }
             with replacing(self._path) as draft:
-                draft.write_text(json.dumps(kept))
+                draft.write_text(json.dumps([fingerprint(kept), kept]))
             self._changed = False

@@ -70,6 +70,7 @@ def _costs(
         "train": (passes * labelled / _BYTES_PER_TOKEN * token_seconds, 4 * model_bytes),
         "export": (_TRACING_SECONDS + _EXPORT_TOKENS * token_seconds, 2.2 * model_bytes),
         "promote": (0, 0),
+        "monitor": (1, 0),
         "score": (1 + to_score / _BYTES_PER_TOKEN * token_seconds / speedup, 3 * to_score),
     }
 

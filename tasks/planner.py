@@ -4,21 +4,32 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from textmill.errors import UserError
+from textmill.errors import PassingError, UserError
 from textmill.tasks import addresses
+from textmill.tasks.base import identify
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import find_changes, pass_over
+from textmill.tasks.retraining import FIRST_TRAINING, reason_to_retrain
+from textmill.tasks.score.selected import carried_versions
 from textmill.tasks.selection import Selection
 from textmill.warehouse.manifest import Manifest, Weights
 
-Stage = Literal["ingest", "features", "train", "export", "promote", "score"]
-Goal = Literal["run", "ingest", "train", "score"]
+Stage = Literal["ingest", "features", "train", "export", "promote", "score", "monitor"]
+Goal = Literal["run", "ingest", "train", "retrain", "score", "publish"]
 
+_TRAINING: tuple[Stage, ...] = ("ingest", "features", "train", "export", "promote")
 _STAGES: dict[Goal, tuple[Stage, ...]] = {
-    "run": ("ingest", "features", "train", "export", "promote", "score"),
+    "run": (*_TRAINING, "score", "monitor"),
     "ingest": ("ingest",),
-    "train": ("ingest", "features", "train", "export", "promote"),
-    "score": ("ingest", "export", "promote", "score"),
+    "train": (*_TRAINING, "monitor"),
+    "retrain": _TRAINING,
+    "score": ("ingest", "export", "promote", "score", "monitor"),
+    "publish": ("score", "monitor"),
+}
+_SECTIONS: dict[Goal, tuple[str, ...]] = {
+    "run": ("train", "score"),
+    "retrain": ("train",),
+    "publish": ("score",),
 }
 
 
@@ -36,20 +47,29 @@ def stages_of(context: Context, goal: Goal) -> list[Stage]:
     spec = context.spec
     if goal == "score" and not spec.score:
         raise UserError(f"{context.file.path.name} has no `score:` section, so nothing to score.")
-    if goal == "train" and not spec.train:
+    if goal in ("train", "retrain") and not spec.train:
         raise UserError(f"{context.file.path.name} has no `train:` section, so nothing to train.")
     if goal == "score" and context.limit and context.store.read().live:
         return ["ingest", "score"]
     if goal == "score" and spec.train and not context.store.read().weights:
         raise UserError("There is no trained model yet. Run `textmill train` or `textmill run`.")
+    if goal == "publish" and not _can_publish_again(context):
+        return []
     if not spec.train and not spec.score and spec.sources:
         return ["ingest"]
     absent = {"features": not spec.train, "train": not spec.train, "score": not spec.score}
+    absent["monitor"] = bool(context.limit)
     return [stage for stage in _STAGES[goal] if not absent.get(stage)]
 
 
+def _can_publish_again(context: Context) -> bool:
+    manifest, selections = context.store.read(), context.selections_of("score")
+    stored = all(name in manifest.sources for each in selections for name in each.sources)
+    return bool(selections and stored and manifest.live)
+
+
 def selections_for(context: Context, goal: Goal) -> list[Selection]:
-    return context.selections_of(*(("train", "score") if goal == "run" else (goal,)))
+    return context.selections_of(*_SECTIONS.get(goal, (goal,)))
 
 
 def needed_sources(context: Context, goal: Goal) -> set[str]:
@@ -69,9 +89,11 @@ def reason_for(stage: Stage, context: Context, goal: Goal) -> str | None:
 def plan(context: Context, goal: Goal) -> list[Step]:
     """What is out of date now, and what may be once the stages before it have run."""
     manifest, stages = context.store.read(), stages_of(context, goal)
-    reason, changed = _ingest(context, manifest, needed_sources(context, goal))
+    reason, changed = None, set[str]()
+    if "ingest" in stages:
+        reason, changed = _ingest(context, manifest, needed_sources(context, goal))
     steps = [Step("ingest", reason)] if reason else []
-    for stage in stages[1:]:
+    for stage in (each for each in stages if each != "ingest"):
         earlier = {step.stage for step in steps}
         reason = _REASONS[stage](context, manifest) or _may_follow(stage, context, earlier, changed)
         if reason:
@@ -106,6 +128,9 @@ def _ingest(context: Context, manifest: Manifest, needed: set[str]) -> tuple[str
         try:
             if changes := find_changes(context, name, manifest):
                 reasons[name] = str(changes)
+        except PassingError as error:
+            # The stage meets it again, where a flow can retry it.
+            reasons[name] = f"its files could not be listed ({error})"
         except UserError as error:
             pass_over(context, name, needed, error)
     return "; ".join(f"{name}: {why}" for name, why in reasons.items()) or None, set(reasons)
@@ -124,20 +149,30 @@ def _features(context: Context, manifest: Manifest) -> str | None:
 
 
 def _train(context: Context, manifest: Manifest) -> str | None:
-    training_set, weights, retrain = manifest.training_set, manifest.weights, context.spec.retrain
+    training_set, weights = manifest.training_set, manifest.weights
     if not training_set or not weights:
-        return "no model has been trained"
+        return FIRST_TRAINING
     if not context.has_folder(weights.folder):
         return "the trained model's folder is gone"
     if weights.fingerprint == addresses.weights(context, training_set):
         return None
     if weights.settings != addresses.training_settings(context, training_set):
         return "the training settings changed"
-    if not retrain:
-        return "the training data changed"
-    if training_set.new_labels >= retrain.new_labels:
-        return f"{training_set.new_labels:,} new labels"
-    return None
+    return reason_to_retrain(context, manifest)
+
+
+def training_is_due(context: Context) -> str | None:
+    """Why a training run is worth starting, as far as that shows without loading a model."""
+    if not context.spec.train or context.store.is_locked("train"):
+        return None
+    manifest = context.store.read()
+    if not manifest.weights or not _features(context, manifest):
+        return _train(context, manifest)
+    trained = manifest.weights.training_set
+    now = trained.model_copy(update={"base": identify(context, manifest) or trained.base})
+    if manifest.weights.settings != addresses.training_settings(context, now):
+        return "the training settings changed"
+    return reason_to_retrain(context, manifest)
 
 
 def _export(context: Context, manifest: Manifest) -> str | None:
@@ -161,7 +196,7 @@ def _may_export(context: Context, weights: Weights) -> bool:
 
 def _promote(context: Context, manifest: Manifest) -> str | None:
     version = addresses.wanted_version(context, manifest)
-    if version and version.version != manifest.live:
+    if version and version.version != (manifest.judged or manifest.live):
         return f"version {version.version} is not live"
     return None
 
@@ -172,6 +207,10 @@ def _score(context: Context, manifest: Manifest) -> str | None:
         return "there are no predictions yet"
     if published.version != manifest.live:
         return f"the predictions are not from the live version, {manifest.live}"
+    if published.carried != carried_versions(
+        context, manifest, manifest.version(published.version)
+    ):
+        return "some predictions are from other versions"
     if published.inputs != addresses.scoring_inputs(context, manifest):
         return "the rows to score changed"
     for selection in context.selections_of("score"):
@@ -180,10 +219,22 @@ def _score(context: Context, manifest: Manifest) -> str | None:
     return None
 
 
+def _monitor(context: Context, manifest: Manifest) -> str | None:
+    live, monitored = manifest.live and manifest.version(manifest.live), manifest.monitored
+    if not live or not context.fits(live) or not context.has_folder(live.folder):
+        return None
+    if monitored and monitored.inputs == addresses.monitoring_inputs(context, manifest):
+        return None
+    if addresses.label_inputs(context, manifest) not in (None, live.label_inputs):
+        return "the labelled rows changed since the live version was trained"
+    return "drift calls for rows to review" if manifest.alarms else None
+
+
 _REASONS: dict[Stage, Callable[[Context, Manifest], str | None]] = {
     "features": _features,
     "train": _train,
     "export": _export,
     "promote": _promote,
     "score": _score,
+    "monitor": _monitor,
 }

@@ -46,18 +46,17 @@ class Selection:
         sql = f"select * from {identifier(text)}" if re.fullmatch(r"[\w.-]+", text) else text
         nodes = list(_nodes(_syntax_tree(key, sql, connection)))
         calls = {node["function_name"].lower() for node in nodes if "function_name" in node}
-        columns = {node["column_names"][-1] for node in nodes if node.get("type") == "COLUMN_REF"}
+        columns = _column_names(nodes)
         if calls & _RANDOM or any(node.get("sample", {}).get("seed") == -1 for node in nodes):
             raise UserError(
                 f"{key} picks rows at random, so it would differ on every run. "
                 f"For a stable sample, write `order by md5({spec.text[0]}) limit 1000`."
             )
         reads_clock = bool(calls & _CLOCK_CALLS or set(map(str.lower, columns)) & _CLOCK_WORDS)
-        timezone = spec.score.timezone if spec.score else None
         if not (sources := _sources(key, nodes, spec)) and limit:
             # A trial limits the sources, and this query makes up its rows.
             sql = f"from ({sql.rstrip(';')}\n) rows order by hash(rows) limit {limit}"
-        return cls(key, sql, sources, frozenset(columns), reads_clock, timezone)
+        return cls(key, sql, sources, columns, reads_clock, spec.timezone)
 
     def inputs(self, manifest: Manifest) -> str:
         """The fingerprint of all that decides the result, but for the clock."""
@@ -86,6 +85,26 @@ class Selection:
         return Columns(
             self.key, result.columns, dict(zip(connection.table(view).columns, types, strict=True))
         )
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What follows WHERE."""
+
+    sql: str
+    mentioned: frozenset[str]
+    texts: frozenset[str]
+    """Its string constants."""
+
+    @classmethod
+    def parse(cls, key: str, text: str, connection: Connection) -> Condition:
+        try:
+            duckdb.SQLExpression(text)
+        except duckdb.Error as error:
+            raise UserError(f"{key} is not a SQL condition such as id = '17': {error}") from None
+        nodes = list(_nodes(_syntax_tree(key, f"select ({text}\n)", connection)))
+        texts = frozenset(node["text"] for node in nodes if node.get("kind") == "STRING")
+        return cls(f"({text}\n)", _column_names(nodes), texts)
 
 
 @dataclass(frozen=True)
@@ -152,6 +171,10 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict | list):
         for child in tree.values() if isinstance(tree, dict) else tree:
             yield from _nodes(child)
+
+
+def _column_names(nodes: list[dict[str, Any]]) -> frozenset[str]:
+    return frozenset(node["column_names"][-1] for node in nodes if node.get("type") == "COLUMN_REF")
 
 
 def _sources(key: str, nodes: list[dict[str, Any]], spec: Spec) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-import textmill  # noqa: F401 (it turns telemetry off before the libraries load)
+# This also turns telemetry off, before the libraries load.
+from textmill.cli.app import main
 
 # Prefect reads these once, at import. Tests must not touch the user's server or history.
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="textmill-tests-")
@@ -16,6 +17,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     # Each core has a worker of its own.
     os.environ["OMP_NUM_THREADS"] = "1"
 
+import servers  # noqa: E402
 import tiny  # noqa: E402
 from project import Project  # noqa: E402
 
@@ -23,6 +25,21 @@ from project import Project  # noqa: E402
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def textmill(capsys):
+    def call(command, project, *arguments):
+        status = main([command, str(project.file), *arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def receiver():
+    with servers.webhook() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,9 @@ import sys
 import yaml
 
 from textmill import Pipeline
+from textmill.spec.load import PipelineFile
+from textmill.tasks.context import Context
+from textmill.tasks.planner import training_is_due
 
 
 class Project:
@@ -66,6 +69,10 @@ class Project:
         return self.value(
             f"select rows_computed from runs where stage = '{stage}' order by started_at desc"
         )
+
+    def training_is_due(self):
+        """What a scoring flow would wake the training deployment for."""
+        return training_is_due(Context(PipelineFile.read(self.file)))
 
     def copy_to(self, folder):
         shutil.copytree(self.folder, folder)

@@ -7,18 +7,7 @@ import subprocess
 
 import pytest
 
-from textmill.cli.app import main
-
 HEAVY = "import sys; sys.modules.update(dict.fromkeys({}))"
-
-
-@pytest.fixture
-def textmill(capsys):
-    def call(command, project, *arguments):
-        status = main([command, str(project.file), *arguments])
-        return status, *capsys.readouterr()
-
-    return call
 
 
 def test_a_run_ends_with_a_summary_whose_query_works(trained, textmill):

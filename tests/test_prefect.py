@@ -2,16 +2,18 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
+from prefect.settings import temporary_settings
 from prefect.workers.process import ProcessWorker
 from project import Project
+from servers import Api, eventually, free_port, process_group
 
 from textmill.flows import launch
 
@@ -22,12 +24,11 @@ PREFECT = [sys.executable, "-m", "prefect"]
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """An API client, and the environment that points processes at the server."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url, home = f"http://127.0.0.1:{port}/api", tmp_path_factory.mktemp("prefect")
     environment = os.environ | {"PREFECT_API_URL": url, "PREFECT_HOME": str(home)}
     start = [*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    with subprocess.Popen(start, env=environment) as process, httpx.Client(base_url=url) as api:
+    with subprocess.Popen(start, env=environment) as process, Api(port) as api:
         try:
             eventually(lambda: api.get("/health").is_success)
             yield api, environment
@@ -35,34 +36,23 @@ def server(tmp_path_factory):
             process.terminate()
 
 
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            if found := condition():
-                return found
-        except httpx.TransportError:
-            pass
-        time.sleep(0.3)
-    raise TimeoutError
-
-
 def finished_tasks(api, flow_run_id):
     only = {"flow_runs": {"id": {"any_": [flow_run_id]}}, "sort": "EXPECTED_START_TIME_ASC"}
     runs = api.post("/task_runs/filter", json=only).json()
-    return [run["name"].split("-")[0] for run in runs if run["state_type"] == "COMPLETED"]
+    return [run["name"] for run in runs if run["state_type"] == "COMPLETED"]
 
 
 def test_with_a_server_a_command_is_a_flow_run_there(server, scored):
     api, environment = server
     scored.write("inbox/2.csv", "id,text\n99,win\n")
     assert scored.command("score", env=environment).returncode == 0
-    (run,) = api.post("/flow_runs/filter").json()
+    run = api.all("flow_runs", sort="END_TIME_DESC", limit=1)[0]
     assert run["state_type"] == "COMPLETED"
     eventually(lambda: finished_tasks(api, run["id"]) == ["ingest", "score"])
     assert any("1 new file" in line["message"] for line in api.post("/logs/filter").json())
 
 
+@pytest.mark.slow
 def test_the_repositorys_deployments_train_and_score_the_demo(server, tmp_path):
     api, environment = server
     shutil.copy(ROOT / "prefect.yaml", tmp_path)
@@ -90,6 +80,91 @@ def test_the_repositorys_deployments_train_and_score_the_demo(server, tmp_path):
         Project(tmp_path / "examples/demo").rows("select id, prediction from predictions")
     )
     assert (len(routed), routed["1002"], routed["1004"]) == (20, "delivery", "account")
+
+
+def test_a_passing_fault_is_retried_and_a_mistake_is_not(server, project):
+    _, environment = server
+    fail_once = """
+import textmill.tasks.ingest.stage as stage, textmill.errors as errors
+faults, run = [errors.{}("not now")], stage.run
+def flaky(*arguments):
+    if faults:
+        raise faults.pop()
+    return run(*arguments)
+stage.run = flaky
+"""
+    project.write("a.csv", "text\na\n")
+    project.configure(sources={"data": "a.csv"})
+    for error, status in (("UserError", 2), ("PassingError", 0)):
+        ended = project.command("ingest", prelude=fail_once.format(error), env=environment)
+        assert ended.returncode == status
+    assert project.column("select state from runs") == ["failed", "failed", "completed"]
+
+
+def deployments_of(api, name):
+    found = api.all("deployments", deployments={"name": {"any_": [name]}})
+    return {each["entrypoint"].split(".")[-1]: each for each in found}
+
+
+def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, trained, textmill):
+    api, environment = server
+    pools = ("--train-pool", "big", "--score-pool", "small")
+    trained.configure(
+        name="twice",
+        score={"from": "inbox", "schedule": "30 2 * * *", "timezone": "Europe/Berlin"},
+        retrain={"schedule": "0 3 * * 0"},
+    )
+
+    def deployed():
+        with temporary_settings({"api.url": environment["PREFECT_API_URL"]}):
+            assert textmill("deploy", trained, *pools)[0] == 0
+        triggers = [each for each in api.all("automations") if each["name"].startswith("twice")]
+        found = deployments_of(api, "twice").items()
+        return len(triggers), {
+            goal: (d["id"], d["work_pool_name"], len(d["schedules"])) for goal, d in found
+        }
+
+    triggers, first = deployed()
+    assert {goal: each[1:] for goal, each in first.items()} == {
+        "score": ("small", 1),
+        "train": ("big", 1),
+        "retrain": ("big", 0),
+    }
+    assert deployed() == (triggers, first) and triggers == 3
+
+    year = {"start_time": "2040-01-01T00:00:00+01:00", "end_time": "2041-01-01T00:00:00+01:00"}
+    api.post(
+        f"/deployments/{first['score'][0]}/schedule", json=year | {"min_runs": 400, "max_runs": 400}
+    )
+    which = {"deployments": {"id": {"any_": [first["score"][0]]}}}
+    runs = [run for offset in (0, 200) for run in api.all("flow_runs", **which, offset=offset)]
+    times = (datetime.fromisoformat(run["expected_start_time"]) for run in runs)
+    days = [
+        each.astimezone(ZoneInfo("Europe/Berlin")).date() for each in times if each.year == 2040
+    ]
+    assert len(days) == len(set(days)) == 366
+
+    trained.configure(score={"from": "inbox"}, retrain=None, train=None)
+    assert deployed() == (1, {"score": (first["score"][0], "small", 0)})
+
+
+@pytest.mark.slow
+def test_a_killed_worker_and_missed_ticks_cost_nothing(server, scored):
+    api, environment = server
+    scored.write("inbox/2.csv", "id,text\n99,win\n")
+    environment = environment | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
+    assert scored.command("deploy", env=environment).returncode == 0
+    worker = [*PREFECT, "worker", "start", "--pool", "textmill-cpu", "--limit", "2"]
+    for state in ("PENDING", "RUNNING"):
+        with scored.pipeline.store.lock("score"), process_group(worker, env=environment):
+            killed = api.start("textmill-score/p")
+            eventually(lambda run=killed, state=state: api.state(run) == state)
+    missed = [api.start("textmill-score/p") for _ in range(12)]
+    with process_group(worker, env=environment):
+        assert scored.command("score", env=environment).returncode == 0
+        eventually(lambda: set(map(api.state, missed)) == {"COMPLETED", "CANCELLED"})
+    assert scored.rows("select count(*), count(distinct id) from predictions") == [(41, 41)]
+    assert scored.value("select sum(rows_computed) from runs where stage = 'score'") == 41
 
 
 def test_the_embedded_server_wants_a_password(trained):

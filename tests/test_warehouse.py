@@ -29,7 +29,8 @@ def test_a_stock_client_reads_every_view(trained):
     counts = {
         name: stock_client(trained, f"select count(*) from {name}")[0][0] for (name,) in views
     }
-    assert {name for name, rows in counts.items() if rows == 0} == {"rejects"}
+    empty = {name for name, rows in counts.items() if rows == 0}
+    assert empty == {"disagreements", "live_metrics", "rejects", "review_queue"}
     assert {"labelled", "predictions", "prediction_history", "models", "metrics", "runs"} < set(
         counts
     )
@@ -43,6 +44,7 @@ def test_the_oldest_client_reads_typed_and_keyed_views(scored, tmp_path):
     scored.write("inbox/2.csv", 'id,text,day,stars\n99,win,31/12/2026,"4,5"\n')
     scored.configure(sources={"inbox": {"path": "inbox/*.csv", "key": "id"}}).score()
     rows = "select day, stars from p.inbox join p.predictions using (id, day, stars), p.models"
+    rows += " where not exists (from p.disagreements) and not exists (from p.review_queue)"
     script = (
         "import duckdb, sys; client = duckdb.connect(sys.argv[1], read_only=True);"
         "print(duckdb.__version__, client.sql(sys.argv[2]).fetchall())"

@@ -1,13 +1,13 @@
 with missing as (
-    select _entry_hash, sum(change) as _position
+    select _entry_hash, model_version, sum(change) as _position
     from (
-        select _entry_hash, 1 as change from _selected
+        select _entry_hash, model_version, 1 as change from $table
         union all
-        select _entry_hash, -1 from ($history) where model_version = $version
+        select *, -1 from ($history)
     )
-    semi join _fresh using (_entry_hash)
-    group by _entry_hash
+    semi join $fresh using (_entry_hash)
+    group by _entry_hash, model_version
 )
 select fresh.*
-from $fresh fresh join missing using (_entry_hash)
-qualify row_number() over (partition by _entry_hash) <= missing._position
+from $fresh fresh join missing using (_entry_hash, model_version)
+qualify row_number() over (partition by _entry_hash, model_version) <= missing._position

@@ -11,5 +11,10 @@ select
     null::double as same_answer,
     null::double as mean_difference,
     null::varchar as path,
+    null::varchar as verdict,
+    null::varchar as reason,
+    null::varchar as trained_because,
+    null::varchar as settings,
+    null::varchar as libraries,
     null::timestamptz as created_at
 where false

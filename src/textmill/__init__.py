@@ -4,20 +4,14 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from textmill.errors import TextmillError, UserError
+from textmill.telemetry import TELEMETRY_OFF
 
 if TYPE_CHECKING:
     from textmill.pipeline import Pipeline
 
 __all__ = ["Pipeline", "TextmillError", "UserError"]
 
-# These libraries report usage by default, and read the switch when they are imported.
-for _name, _value in {
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-}.items():
+for _name, _value in TELEMETRY_OFF.items():
     os.environ.setdefault(_name, _value)
 
 # PyTorch's threads spin while they wait. With the usual, longer spin, a training slows twentyfold

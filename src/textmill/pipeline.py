@@ -11,9 +11,13 @@ from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context
 from textmill.tasks.estimates import with_estimates
 from textmill.tasks.executor import StageRun
+from textmill.tasks.health import Health, check_health
 from textmill.tasks.planner import Goal, Step, plan
+from textmill.tasks.registry import live
 from textmill.tasks.status import Status, status
 from textmill.tasks.trial import trial_store
+from textmill.tasks.upkeep.garbage import collect
+from textmill.warehouse.queries import literal, query
 from textmill.warehouse.reading import run_query
 from textmill.warehouse.store import Store
 
@@ -76,6 +80,58 @@ class Pipeline:
         """Ingest, then score what is new with the live model. This never trains."""
         return self._reach("score", limit)
 
+    def retrain(self) -> list[StageRun]:
+        """Train now, whatever the `retrain` rules say, unless the training data is unchanged."""
+        return self._reach("retrain", None)
+
+    def promote(self, version: int) -> list[StageRun]:
+        """Make a version the live one, whatever its verdict, and publish its predictions."""
+        live.promote(self._context(), version)
+        return self._reach("publish", None)
+
+    def rollback(self) -> list[StageRun]:
+        """Return to the version that was live before, and publish its predictions."""
+        live.roll_back(self._context())
+        return self._reach("publish", None)
+
+    def models(self) -> pa.Table:
+        """Each version, with its main metric on its own test rows, and its verdict."""
+        from textmill.models.objectives import objective_class
+
+        names = objective_class(self._context().spec.task).metrics
+        return self.sql(query("registry/models", metrics=", ".join(map(literal, names))))
+
+    def evaluate(self, *versions: int, rows: str | None = None) -> pa.Table:
+        """The metrics of versions (default: the live one) on a SELECT (default: the test rows)."""
+        from textmill.tasks.registry.evaluate import evaluate
+
+        return evaluate(self._with_sources(rows), versions, rows)
+
+    def disagreements(self, version: int | None, against: int, rows: str | None = None) -> pa.Table:
+        """The texts of a SELECT (default: the test rows) on which two versions differ."""
+        from textmill.tasks.registry.evaluate import disagreements
+
+        return disagreements(self._with_sources(rows), version, against, rows)
+
+    def _with_sources(self, rows: str | None) -> Context:
+        if rows is not None:
+            self.ingest()
+        return self._context()
+
+    def gc(self, keep_versions: int | None = None, dry_run: bool = False) -> dict[str, int]:
+        """Free what nothing needs any more, and return the bytes by kind."""
+        return collect(self._context(), keep_versions, dry_run)
+
+    def forget(
+        self, where: str, source: str | None = None, dry_run: bool = False
+    ) -> dict[str, int]:
+        """Erase the records that meet a SQL condition, and return the rows by table."""
+        from textmill.tasks.upkeep.forget import forget
+
+        # Files that still wait may have such records too.
+        self.ingest()
+        return forget(self._context(), where, source, dry_run)
+
     def predict(self, texts: str | Sequence[str | Sequence[str | None] | None]) -> pa.Table:
         """The live model's outputs for texts, or for pairs of texts. Nothing is stored."""
         from textmill.tasks.score.predict import predict
@@ -95,3 +151,7 @@ class Pipeline:
     def status(self) -> Status:
         """The stored rows, the live model and its metrics."""
         return status(self._context())
+
+    def health(self) -> Health:
+        """Whether the pipeline is doing its job: its runs, its backlog, and its problems."""
+        return check_health(self._context())

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 
@@ -31,6 +32,8 @@ log.propagate = False
 _SECONDS_BETWEEN_LINES = 10.0
 
 Advance = Callable[[float], None]
+watcher: ContextVar[Callable[[str, float], None] | None] = ContextVar("watcher", default=None)
+"""Is told now and then which share of which work is done."""
 
 
 class _Pace:
@@ -59,8 +62,11 @@ def track(title: str, total: int, unit: str = "rows", done: int = 0) -> Iterator
     def advance(amount: float) -> None:
         nonlocal next_line
         pace.done += amount
-        if not on_terminal and time.monotonic() >= next_line:
-            log.info("%s: %s", title, pace)
+        if time.monotonic() >= next_line:
+            if not on_terminal:
+                log.info("%s: %s", title, pace)
+            if watch := watcher.get():
+                watch(title, min(pace.done / max(total, 1), 1))
             next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     if not on_terminal:

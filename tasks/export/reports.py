@@ -5,6 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from textmill.models.engine import Engine
 from textmill.models.examples import Examples
 from textmill.models.scorer import Scorer
 from textmill.progress import track
@@ -15,20 +16,19 @@ from textmill.warehouse.workspace import Workspace
 def measure(
     workspace: Workspace,
     scorer: Scorer,
-    engines: list[str],
+    engine: Engine,
     held_out: dict[str, Examples],
     history: list[dict[str, float]],
     version: int,
 ) -> dict[str, list[Part]]:
     """Staged parts by view name."""
     tables: dict[str, list[pa.Table]] = defaultdict(list)
-    with scorer.open_engine(engines) as engine:
-        for split, examples in held_out.items():
-            with track(f"evaluate on {split}", len(examples)) as advance:
-                found = scorer.objective.evaluate(partial(engine.run, advance=advance), examples)
-            views = {"metrics": _by_name({"rows": len(examples), **found.metrics}), **found.views}
-            for view, table in views.items():
-                tables[view].append(_with(table, split=pa.scalar(split)))
+    for split, examples in held_out.items():
+        with track(f"evaluate on {split}", len(examples)) as advance:
+            found = scorer.objective.evaluate(partial(engine.run, advance=advance), examples)
+        views = {"metrics": _by_name({"rows": len(examples), **found.metrics}), **found.views}
+        for view, table in views.items():
+            tables[view].append(_with(table, split=pa.scalar(split)))
     for figures in map(dict, history):
         when = {name: pa.scalar(int(figures.pop(name)), pa.int32()) for name in ("epoch", "step")}
         tables["training_log"].append(_with(_by_name(figures), **when))

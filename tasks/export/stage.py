@@ -35,11 +35,9 @@ def run(context: Context) -> Outcome:
                 latest.versions.append(version)
             # A scoring run may have stored outputs meanwhile, so only export's own fields are set.
             stored = latest.version(version.version)
-            stored.engines, stored.check, stored.reports = (
-                version.engines,
-                version.check,
-                version.reports,
-            )
+            if version is not waiting:
+                stored.engines, stored.check = version.engines, version.check
+                stored.reports |= version.reports
             too_few = too_few and TORCH not in version.engines
             stored.awaits_rows = addresses.scoring_inputs(context, manifest) if too_few else None
             if weights and latest.weights:

@@ -23,8 +23,10 @@ from textmill.tasks.export.probes import with_outputs
 from textmill.tasks.export.reports import measure
 from textmill.tasks.export.rows import RealRows
 from textmill.tasks.export.samples import divide
+from textmill.tasks.features.labelled import text_key
 from textmill.tasks.features.tokens import Tokens
-from textmill.warehouse.manifest import Manifest, Version
+from textmill.tasks.monitor.references import stage_references
+from textmill.warehouse.manifest import Manifest, Version, Weights
 from textmill.warehouse.workspace import Workspace
 
 _LIBRARIES = ("textmill", "torch", "transformers", "tokenizers", "onnx")
@@ -75,10 +77,15 @@ def make_version(
         engines=shipped.engines,
         check=shipped.check,
     )
-    if weights:
-        version.reports = measure(
-            workspace, Scorer(folder), shipped.engines, held_out, weights.history, version.version
-        )
+    scorer = Scorer(folder)
+    with scorer.open_engine(shipped.engines) as engine:
+        if weights:
+            version.reports = measure(
+                workspace, scorer, engine, held_out, weights.history, version.version
+            )
+        if not waiting:
+            _describe(context, workspace, version, weights, scorer.objective.info.labels)
+            version.references = stage_references(context, workspace, manifest, scorer, engine)
     if weights and not waiting:
         for snapshots in (root / weights.folder, root / "training" / weights.fingerprint):
             if (snapshots / base.SNAPSHOTS).exists():
@@ -90,6 +97,23 @@ def make_version(
         shutil.rmtree(root / version.folder, ignore_errors=True)
         move_into_place(folder, root / version.folder)
     return version
+
+
+def _describe(
+    context: Context,
+    workspace: Workspace,
+    version: Version,
+    weights: Weights | None,
+    labels: list[str],
+) -> None:
+    """Note what it can be traced to, and what promotion and monitoring need to know of it."""
+    version.labels, version.settings = labels, context.spec.modelling
+    if weights:
+        version.settings, version.weights = weights.chosen, weights.fingerprint
+        version.trained_because = weights.reason
+        version.label_inputs = weights.training_set.label_inputs
+        known = f"{text_key(context)} as text_key, md5(label)::uuid as label_hash, split"
+        version.known = [workspace.write(f"select {known} from _examples")]
 
 
 def _open_own(source: Path, folder: Path) -> tuple[Network, ModelInfo]:

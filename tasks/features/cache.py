@@ -1,6 +1,5 @@
 """Values computed from texts, in memory-mapped Arrow files, found by the text's hash."""
 
-import uuid
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from textmill.errors import TextmillError
 from textmill.files import replacing
+from textmill.fingerprint import file_digest
 from textmill.models.batch import Ints, TokenBatch
 from textmill.models.examples import Features
 from textmill.progress import log
@@ -21,9 +21,8 @@ class FeatureCache:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._batches = [
-            batch for shard in sorted(folder.glob("*.arrow")) for batch in _read_shard(shard)
-        ]
+        shards = filter(_is_whole, sorted(folder.glob("*.arrow")))
+        self._batches = [batch for shard in shards for batch in _batches_of(shard)]
 
     @property
     def text_hashes(self) -> pa.ChunkedArray:
@@ -31,11 +30,12 @@ class FeatureCache:
 
     def add(self, batches: Iterable[pa.RecordBatch]) -> None:
         """Store one batch or more, each with a column `text_hash`."""
-        shard, first = self._folder / f"{uuid.uuid4().hex}.arrow", next(batches := iter(batches))
-        with replacing(shard) as draft, pa.ipc.new_file(draft, first.schema) as writer:
+        first, written = next(batches := iter(batches)), self._folder / "shard.new"
+        with replacing(written) as draft, pa.ipc.new_file(draft, first.schema) as writer:
             for batch in chain([first], batches):
                 writer.write(batch)
-        self._batches += _read_shard(shard)
+        shard = written.rename(self._folder / f"{file_digest(written)}.arrow")
+        self._batches += _batches_of(shard)
 
     def _places(self, text_hashes: pa.ChunkedArray) -> Ints:
         found = pc.index_in(text_hashes, value_set=self.text_hashes)
@@ -56,12 +56,13 @@ class FeatureCache:
         return Features(tokens, chunks, places - starts[chunks], text_hashes)
 
 
-def _read_shard(shard: Path) -> list[pa.RecordBatch]:
-    try:
-        table = pa.ipc.open_file(pa.memory_map(str(shard))).read_all()
-        table.validate(full=True)
-    except (pa.ArrowException, OSError):
+def _is_whole(shard: Path) -> bool:
+    """Its name is its digest. A flipped bit in a token id would otherwise go unseen."""
+    if not (whole := file_digest(shard) == shard.stem):
         log.warning("The feature file %s is damaged, so its texts are tokenized again.", shard)
         shard.unlink()
-        return []
-    return list(table.to_batches())
+    return whole
+
+
+def _batches_of(shard: Path) -> list[pa.RecordBatch]:
+    return list(pa.ipc.open_file(pa.memory_map(str(shard))).read_all().to_batches())

@@ -2,28 +2,26 @@
 
 import pyarrow as pa
 
-from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
 from textmill.progress import log
 from textmill.tasks.context import Context
-from textmill.tasks.features.columns import example_label, example_texts
+from textmill.tasks.features.labelled import inputs_of, labelled_rows, stored_texts
 from textmill.tasks.features.splits import Shares, assign
-from textmill.tasks.selection import Columns, named_texts
+from textmill.tasks.selection import named_texts
 from textmill.warehouse.manifest import Manifest, Part
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.workspace import Workspace
-
-# A pair and its mirror image are one example.
-_EITHER_WAY = "text_key(least(text, text_pair), greatest(text, text_pair))"
 
 
 def build_examples(
     context: Context, workspace: Workspace, manifest: Manifest
 ) -> tuple[list[Part], list[Part]]:
     """Define `_examples`, and return its staged parts and those of the newly recorded splits."""
-    _materialize(context, workspace, manifest)
+    labelled = labelled_rows(context, workspace, manifest, context.selections_of("train"))
+    workspace.connection.execute(f"create table _labelled as {labelled}")
+    workspace.connection.execute(query("features/leave_out"))
     recorded = _record_splits(context, workspace, manifest)
-    parts = workspace.write_split(query("features/examples", texts=_stored_texts(context)))
+    parts = workspace.write_split(query("features/examples", texts=stored_texts(context)))
     define_examples(context, workspace, parts)
     if unused := workspace.value("select count(*) from _labelled") - sum(
         part.rows for part in parts
@@ -32,16 +30,6 @@ def build_examples(
             "%d rows are left out: their text and their group are in different splits.", unused
         )
     return parts, recorded
-
-
-def inputs_of(context: Context) -> list[str]:
-    """The columns of `_examples` that the model reads at once, for each time that it reads."""
-    embeds = context.spec.task == "embed"
-    return ["text", "text_pair", "text_negative"] if embeds else [context.text_columns]
-
-
-def _stored_texts(context: Context) -> str:
-    return ", ".join(inputs_of(context))
 
 
 def define_examples(context: Context, workspace: Workspace, parts: list[Part]) -> None:
@@ -53,45 +41,6 @@ def define_examples(context: Context, workspace: Workspace, parts: list[Part]) -
         for columns in inputs_of(context)
     )
     workspace.define("_inputs", " union all ".join(selects))
-
-
-def _materialize(context: Context, workspace: Workspace, manifest: Manifest) -> None:
-    spec, selects = context.spec, []
-    for selection in context.selections_of("train"):
-        given = selection.key.removeprefix("train.")
-        columns = selection.bind(workspace, manifest, f"_train_{given}")
-        group, time = _split_columns(context, columns) if given == "from" else ("null", "null")
-        selects.append(
-            query(
-                "features/labelled",
-                named_texts=named_texts(example_texts(spec, columns)),
-                texts=(texts := _stored_texts(context)),
-                hash=f"{'example' if spec.task == 'embed' else 'text'}_hash({texts})",
-                text_key=_EITHER_WAY if spec.task == "embed" else f"text_key({texts})",
-                together=context.text_columns,
-                label=example_label(spec, columns),
-                stratum="label" if spec.task == "classify" else "''",
-                group=group,
-                time=time,
-                given="null" if given == "from" else literal(given),
-                view=f"_train_{given}",
-            )
-        )
-    workspace.connection.execute(f"create table _labelled as {' union all '.join(selects)}")
-    workspace.connection.execute(query("features/leave_out"))
-
-
-def _split_columns(context: Context, columns: Columns) -> tuple[str, str]:
-    assert context.spec.train
-    split = context.spec.train.split
-    group = columns.find(split.group, "train.split.group") if split.group else "null"
-    time = columns.find(split.time, "train.split.time") if split.time else "null"
-    if split.time and columns.type_of(split.time) == "VARCHAR":
-        raise UserError(
-            f"train.split.time names {split.time!r}, which is text and may sort wrongly. "
-            "Give it a type under the source's `types`, or parse it in the query."
-        )
-    return group, time
 
 
 def _record_splits(context: Context, workspace: Workspace, manifest: Manifest) -> list[Part]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 
 from textmill.errors import UserError
 from textmill.models.objectives import objective_class
+from textmill.models.objectives.objective import Objective
 from textmill.progress import log
 from textmill.spec.schema import Spec
 from textmill.warehouse.workspace import Workspace
@@ -14,17 +15,21 @@ _CLASSES_THAT_LOOK_LIKE_IDS = 100
 _LEAST_CLASSES = {"classify": 2, "multilabel": 1, "tag": 1}
 
 
+def names_in(objective: type[Objective], label: str) -> list[str]:
+    try:
+        return list(objective.names_in(label))
+    except ValueError as error:
+        raise UserError(f"The label {label[:200]} {error}.") from None
+
+
 def count_classes(workspace: Workspace, spec: Spec) -> dict[str, int]:
     """Each class of `_examples`, in order, with its training rows, once they are fit to train."""
-    names_in, counts, held_out = objective_class(spec.task).names_in, Counter[str](), set[str]()
+    objective, counts, held_out = objective_class(spec.task), Counter[str](), set[str]()
     labels = (
         "select label, count_if(split = 'train'), count(*) from _examples group by 1 order by 1"
     )
     for label, trained, rows in workspace.rows(labels):
-        try:
-            names = list(names_in(label))
-        except ValueError as error:
-            raise UserError(f"The label {label[:200]} {error}.") from None
+        names = names_in(objective, label)
         for name in names:
             counts[name] += trained
         held_out.update(names if rows > trained else ())

@@ -14,9 +14,11 @@ from textmill.tasks.assemble import open_base, write_words
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.features.check import check_data, sample_texts
 from textmill.tasks.features.examples import build_examples
+from textmill.tasks.features.labelled import count_unknown
 from textmill.tasks.features.labels import count_classes
 from textmill.tasks.features.tokens import Tokens
-from textmill.warehouse.manifest import Manifest, TrainingSet
+from textmill.warehouse.compaction import Compactor
+from textmill.warehouse.manifest import TrainingSet
 from textmill.warehouse.queries import query
 from textmill.warehouse.workspace import Workspace
 
@@ -43,10 +45,11 @@ def run(context: Context) -> Outcome:
         _warn_of_empty_splits(context, counts)
         training_set = TrainingSet(
             inputs=addresses.training_inputs(context, manifest),
+            label_inputs=addresses.label_inputs(context, manifest),
             fingerprint=data,
             examples=examples,
             check=[check_data(workspace, tokenizer, list(classes.values()), spec.task)],
-            new_labels=_count_new_labels(workspace, manifest),
+            new_labels=count_unknown(workspace, manifest, "_examples"),
             labels=objective_class(spec.task).output_names(list(classes)),
             base=start,
             words_folder=words,
@@ -55,7 +58,7 @@ def run(context: Context) -> Outcome:
         )
         with workspace.commit() as latest:
             latest.training_set = training_set
-            latest.splits += new_splits
+            latest.splits = Compactor(workspace).compact([*latest.splits, *new_splits])
             trained = latest.weights
             if trained and trained.fingerprint == addresses.weights(context, training_set):
                 # A reworded query that gives the same rows is no change of settings.
@@ -113,11 +116,3 @@ def _choose_max_length(spec: Spec, workspace: Workspace, pretrained: Pretrained)
             break
         length = min(2 * length, limit)
     return length
-
-
-def _count_new_labels(workspace: Workspace, manifest: Manifest) -> int:
-    rows = "select text_hash, label from _examples"
-    if manifest.weights:
-        trained_on = workspace.scan(manifest.weights.training_set.examples)
-        rows += f" except select text_hash, label from {trained_on}"
-    return int(workspace.value(f"select count(*) from ({rows})"))

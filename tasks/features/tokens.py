@@ -9,7 +9,7 @@ from textmill.models.tokenizer import Tokenizer, text_rows
 from textmill.progress import track
 from textmill.tasks.context import Context
 from textmill.tasks.features.cache import FeatureCache
-from textmill.tasks.features.examples import inputs_of
+from textmill.tasks.features.labelled import inputs_of
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.workspace import Workspace
 

@@ -3,9 +3,10 @@
 import glob
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
-from textmill.errors import UserError
+from textmill.errors import TextmillError, UserError
 from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.files import File, list_files, still_exists
@@ -14,7 +15,7 @@ from textmill.warehouse.manifest import Load, Manifest, StoredSource
 
 _FORMAT_VERSION = 1
 _VIEW_OPTIONS = {"types", "decimal", "dates", "key"}
-_POLICY_OPTIONS = {"path", "mode", "max_rejects"}
+_POLICY_OPTIONS = {"path", "mode", "max_rejects", "max_age"}
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Changes:
     """Whose files are no longer there. Those in `removed` lose their rows."""
     removed: list[Load] = field(default_factory=list)
     settings_changed: bool = False
+    last_modified: datetime | None = None
+    """Of the newest local file."""
 
     def __bool__(self) -> bool:
         return bool(
@@ -86,7 +89,7 @@ def used_in_queries(context: Context, source: str) -> set[str]:
     return {name.casefold() for name in names}
 
 
-def pass_over(context: Context, source: str, needed: set[str], error: UserError) -> None:
+def pass_over(context: Context, source: str, needed: set[str], error: TextmillError) -> None:
     """Go on after a source failed, if the command can do without it."""
     if source in needed:
         raise error
@@ -129,6 +132,9 @@ def find_changes(context: Context, name: str, manifest: Manifest) -> Changes:
         or not used_in_queries(context, name).isdisjoint(map(str.casefold, stored.ambiguous))
     )
     files = list_files(context, name, changes.path)
+    if options.max_age and (local := {file.path for file in files if not file.url}):
+        newest = max(path.stat().st_mtime for path in local)
+        changes.last_modified = datetime.fromtimestamp(newest, UTC)
     place = changes.path if is_url(changes.path) else context.file.folder / changes.path
     folder_is_there = isinstance(place, Path) and _fixed_folder(place).is_dir()
     if not files and (repointed or (options.mode == "mirror" and not folder_is_there)):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from textmill.errors import TextmillError, UserError
+from textmill.errors import PassingError, UserError
 from textmill.files import replacing
 from textmill.fingerprint import fingerprint
 
@@ -32,7 +32,7 @@ def _file_system(url: str) -> Iterator[Any]:
     except (FileNotFoundError, HFValidationError, NotImplementedError) as error:
         raise UserError(f"The hub has no {url}, or it needs HF_TOKEN: {error}") from None
     except (HfHubHTTPError, ConnectionError, httpx2.TransportError) as error:
-        raise TextmillError(f"The hub did not supply {url}: {error}") from error
+        raise PassingError(f"The hub did not supply {url}: {error}") from error
 
 
 def list_files(pattern: str) -> list[tuple[str, str, int]]:

@@ -2,18 +2,24 @@
 
 import math
 import shutil
+from collections import defaultdict
+from functools import partial
 from pathlib import PurePosixPath
 
-from textmill.errors import UserError
+from textmill.errors import PassingError, UserError
 from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.ingest.changes import Changes, find_changes, kept_as_written, pass_over
-from textmill.tasks.ingest.columns import Typing, find_column
+from textmill.tasks.ingest.columns import Typing, describe, find_column
 from textmill.tasks.ingest.files import File
 from textmill.tasks.ingest.loading import Loaded, Loader
 from textmill.tasks.ingest.replacement import Replacement, starts_with
 from textmill.tasks.ingest.sampling import keep_sample
-from textmill.warehouse.manifest import Load, StoredSource
+from textmill.tasks.ingest.tombstones import drop_records
+from textmill.warehouse.compaction import Compactor
+from textmill.warehouse.manifest import Load, SourcePart, StoredSource
+from textmill.warehouse.queries import read_parquet
+from textmill.warehouse.store import Store
 from textmill.warehouse.views import source_view
 from textmill.warehouse.workspace import Workspace
 
@@ -24,9 +30,11 @@ def run(context: Context, needed: set[str]) -> Outcome:
         try:
             if changes := find_changes(context, name, context.store.read()):
                 source, loaded = _ingest(context, name, changes)
-                records += sum(load.rows + load.rejected for load in loaded.loads.values())
+                records += sum(
+                    load.rows + load.rejected + load.forgotten for load in loaded.loads.values()
+                )
                 summaries.append(f"{name}: {_summary(source)}")
-        except UserError as error:
+        except (UserError, PassingError) as error:
             pass_over(context, name, needed, error)
     shutil.rmtree(context.store.folder / "cache" / "downloads", ignore_errors=True)
     return Outcome("; ".join(summaries) or "nothing stored", rows_in=records)
@@ -38,6 +46,9 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
     with Workspace.open(context.store) as workspace:
         loaded = Loader(context, workspace, name, stored).load(_in_order(changes, context.limit))
         _refuse_side_files(name, changes.path, loaded)
+        _drop_forgotten(context, workspace, changes.stored_name, loaded)
+        if {load.digest for load in loaded.loads.values()} - {load.digest for load in stored.loads}:
+            source.changed_at = context.started_at
         source.loads += loaded.loads.values()
         source.next_load += len(loaded.loads)
         source.parts += loaded.parts
@@ -61,13 +72,36 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
             source.ambiguous = typing.ambiguous
         if context.limit:
             source.parts = keep_sample(workspace, source.parts, context.limit, source.key)
-        source.overridden = _count_overridden(workspace, source)
+        source.parts, source.rejects = (
+            _compact(workspace, each) for each in (source.parts, source.rejects)
+        )
+        source.overridden = count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings
         with workspace.commit() as manifest:
             manifest.sources.pop(changes.stored_name, None)
             manifest.sources[name] = source
     return source, loaded
+
+
+def _drop_forgotten(context: Context, workspace: Workspace, name: str, loaded: Loaded) -> None:
+    # A trial has a warehouse of its own, in which they must not return either.
+    real = Store(context.file.warehouse, context.spec.name)
+    for each in real.read().sources.get(name, StoredSource()).tombstones:
+        hashes, loads = read_parquet([real.parts / each.hashes.name]), list(loaded.loads.values())
+        loaded.parts = drop_records(workspace, loaded.parts, loads, each.columns, hashes)
+
+
+def _compact(workspace: Workspace, parts: list[SourcePart]) -> list[SourcePart]:
+    alike: dict[object, list[SourcePart]] = defaultdict(list)
+    for part in parts:
+        alike[part.typed, tuple(part.types.items())].append(part)
+    compactor = Compactor(workspace)
+    return [
+        part
+        for group in alike.values()
+        for part in compactor.compact_as(group, partial(describe, workspace, typed=group[0].typed))
+    ]
 
 
 def _in_order(changes: Changes, limit: int | None) -> list[File]:
@@ -126,7 +160,7 @@ def _require_vital_columns(context: Context, source: str, names: list[str], load
             )
 
 
-def _count_overridden(workspace: Workspace, source: StoredSource) -> int:
+def count_overridden(workspace: Workspace, source: StoredSource) -> int:
     if not source.key:
         return 0
     view = source_view(source, workspace.scan)
@@ -142,4 +176,6 @@ def _summary(source: StoredSource) -> str:
         notes.append(f"{rejected:,} in `rejects`")
     if source.overridden:
         notes.append(f"{source.overridden:,} overridden by key")
+    if forgotten := sum(load.forgotten for load in source.loads):
+        notes.append(f"{forgotten:,} forgotten")
     return ", ".join(notes)

@@ -34,9 +34,9 @@ class _Side:
 
 
 def update_matches(
-    workspace: Workspace, match: Match, version: int, outputs: str, before: Matches | None
+    workspace: Workspace, match: Match, version: int, before: Matches | None
 ) -> Matches:
-    """From the views `_rows` and `_candidates`, and the scan `outputs` of their embeddings."""
+    """From the views `_rows` and `_candidates`, and `_outputs` with their embeddings."""
     settings = fingerprint(version, match.top, match.min_similarity)
     searches, pairs = [("_rows", "_candidates")], []
     if before and before.settings == settings:
@@ -53,7 +53,7 @@ def update_matches(
         path = workspace.new_path()
         with pq.ParquetWriter(path, _PAIRS) as writer:
             if all(workspace.rows(f"from {each} limit 1") for each in sides):
-                rows, candidates = (_load(workspace, each, outputs) for each in sides)
+                rows, candidates = (_load(workspace, each) for each in sides)
                 for batch in _nearest(rows, candidates, match.top):
                     writer.write(batch)
         pairs.append(f"{_KEPT} {read_parquet([path])}")
@@ -68,10 +68,10 @@ def update_matches(
     )
 
 
-def _load(workspace: Workspace, side: str, outputs: str) -> _Side:
+def _load(workspace: Workspace, side: str) -> _Side:
     rows = workspace.connection.sql(
         f"select _hash::varchar, _identity, _group, embedding from (from {side}) "
-        f"join {outputs} using (_text_hash) order by _group, _hash"
+        "join _outputs using (_text_hash) order by _group, _hash"
     )
     path, described = workspace.new_path().with_suffix(".vectors"), []
     with path.open("wb") as file:

@@ -34,7 +34,7 @@ def predict(context: Context, texts: Sequence[Text | Sequence[Text]]) -> pa.Tabl
     # One more row gives the columns their types when no text is usable.
     scored: list[Row] = [tuple(map(str, rows[i])) for i in np.flatnonzero(usable)]
     tokens = scorer.tokenizer.encode(scored := scored or [("a",) * len(names)])
-    with scorer.open_engine(version.engines) as engine:
+    with scorer.open_engine(context.engines_of(version)) as engine:
         batch = TokenBatch.from_arrow(tokens)
         outputs = scorer.objective.decode(engine.run(batch), batch, scored)
     places = pa.array(np.cumsum(usable) - 1, pa.int64(), mask=~usable)

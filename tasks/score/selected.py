@@ -7,7 +7,7 @@ from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.score.sides import stage_sides
 from textmill.tasks.selection import Columns, as_text, named_texts
-from textmill.warehouse.manifest import Manifest
+from textmill.warehouse.manifest import Manifest, Version
 from textmill.warehouse.queries import identifier, literal, query
 from textmill.warehouse.workspace import Workspace
 
@@ -22,21 +22,26 @@ _WIDE_INTEGERS = ("HUGEINT", "UHUGEINT")
 
 @dataclass(frozen=True)
 class Selected:
-    """Describes the views `_selected` (the rows) and `_texts` (their texts and hashes)."""
+    """Describes the views `_selected`, `_row_texts`, and `_texts` (all that has to be scored)."""
 
     inputs: str
     columns: dict[str, str]
     rows: int
+    key: list[str]
+    """The quoted columns of `score.key`."""
+    carried_versions: list[int]
+    """Those whose rows stay as they are."""
+    carried_rows: str
+    """SQL for those of the view `_fresh`."""
 
     def has_columns(self, columns: dict[str, str]) -> bool:
         return list(columns.items()) == list(self.columns.items())
 
 
 def select_rows(
-    context: Context, workspace: Workspace, manifest: Manifest, outputs: dict[str, str]
+    context: Context, workspace: Workspace, manifest: Manifest, version: Version
 ) -> Selected:
-    """`outputs` has the types of the model's columns."""
-    spec = context.spec
+    spec, outputs = context.spec, version.output_columns
     assert spec.score
     columns = context.selections["score.from"].bind(workspace, manifest, "_score_from")
     free = _free_names(list(columns.types), _OUR_COLUMNS | set(outputs))
@@ -57,18 +62,46 @@ def select_rows(
     )
     scan = workspace.scan([part])
     workspace.define("_selected", f"select *, file_row_number as _position from {scan}")
-    stored = [
-        as_text(names[columns.find(name, "`text`")], columns.type_of(name.strip()))
-        for name in spec.scored_text
-    ]
-    texts = f"select _text_hash, {named_texts(stored)} from _selected"
+    described = {new: columns.types[name] for name, new in free.items()}
+    workspace.define(
+        "_row_texts",
+        f"select _entry_hash, _text_hash, {stored_text_columns(context, described, outputs)} "
+        "from _selected where _text_hash is not null",
+    )
+    texts = f"select _text_hash, {context.text_columns} from _row_texts"
+    carried_rows = "select null::uuid as _entry_hash where false"
+    if carried := carried_versions(context, manifest, version):
+        assert manifest.published
+        published, versions = workspace.scan(manifest.published.parts), ", ".join(map(str, carried))
+        kept = f"from {published} where model_version in ({versions})"
+        texts += f" anti join ({kept}) using (_entry_hash)"
+        carried_rows = query("score/carried", outputs=", ".join(outputs), kept=kept)
     if spec.score.match:
         stage_sides(context, workspace, manifest, columns)
         texts += " union all select _text_hash, text from _candidates"
-    workspace.define("_texts", f"from ({texts}) where _text_hash is not null")
-    _require_unique_keys(context, workspace, columns, names)
-    described = {new: columns.types[name] for name, new in free.items()}
-    return Selected(addresses.scoring_inputs(context, manifest), described | outputs, part.rows)
+    workspace.define("_texts", texts)
+    inputs = addresses.scoring_inputs(context, manifest)
+    key = [names[columns.find(name, "score.key")] for name in spec.score.key]
+    return Selected(inputs, described | outputs, part.rows, key, carried, carried_rows)
+
+
+def carried_versions(context: Context, manifest: Manifest, version: Version) -> list[int]:
+    """The other versions whose published rows may stay beside this one's."""
+    score, published = context.spec.score, manifest.published
+    if not score or score.rescore == "all" or not published:
+        return []
+    others = map(manifest.version, sorted(published.versions - {version.version}))
+    return [each.version for each in others if each.is_like(version) and not each.rolled_back]
+
+
+def stored_text_columns(context: Context, columns: dict[str, str], outputs: dict[str, str]) -> str:
+    """A select list for the texts of a table of predictions that has these columns."""
+    ours, found = _OUR_COLUMNS | set(outputs), {name.casefold(): name for name in columns}
+    texts = []
+    for wanted in (name.strip().casefold() for name in context.spec.scored_text):
+        name = found[wanted + "_input" * (wanted in ours)]
+        texts.append(as_text(identifier(name), columns[name]))
+    return named_texts(texts)
 
 
 def _spelled_out(columns: Columns, names: list[str]) -> str:
@@ -91,15 +124,13 @@ def _free_names(names: list[str], ours: set[str]) -> dict[str, str]:
     return free
 
 
-def _require_unique_keys(
-    context: Context, workspace: Workspace, columns: Columns, names: dict[str, str]
-) -> None:
-    assert context.spec.score
-    if not (key := context.spec.score.key):
+def require_unique_keys(workspace: Workspace, key: list[str]) -> None:
+    if not key:
         return
-    listed = ", ".join(names[columns.find(name, "score.key")] for name in key)
-    for *values, rows in workspace.rows(query("score/repeated_key", key=listed)):
-        shown = ", ".join(f"{name} = {value!r}" for name, value in zip(key, values, strict=True))
+    for *values, rows in workspace.rows(query("score/repeated_key", key=", ".join(key))):
+        shown = ", ".join(
+            f"{name[1:-1]} = {value!r}" for name, value in zip(key, values, strict=True)
+        )
         raise UserError(
             f"score.key must be unique, but {rows} rows have {shown}. Nothing was published. "
             "If later records replace earlier ones, set `key` on the source."

@@ -1,17 +1,19 @@
 """The score stage: compute what is missing, check it, and publish the table."""
 
 from contextlib import ExitStack
+from functools import cache, partial
 
 from textmill.errors import UserError
 from textmill.models.engine import require_device
 from textmill.models.scorer import Scorer
 from textmill.progress import log
 from textmill.tasks.context import Context, Outcome
+from textmill.tasks.registry.live import why_not_live
 from textmill.tasks.score.check import accept_or_discard
 from textmill.tasks.score.outputs import compute, stage_pending, unscored
 from textmill.tasks.score.publish import publish
-from textmill.tasks.score.selected import Selected, select_rows
-from textmill.warehouse.manifest import Manifest, Version
+from textmill.tasks.score.selected import Selected, require_unique_keys, select_rows
+from textmill.warehouse.manifest import Manifest
 from textmill.warehouse.workspace import Workspace
 
 _LONG_RESCORE_ROWS = 50_000
@@ -51,42 +53,38 @@ def run(context: Context) -> Outcome:
 
 
 def _live(context: Context, manifest: Manifest) -> int:
-    if not manifest.live or not _fits(context, manifest.version(manifest.live)):
-        raise UserError(
-            "No live model is for this `task` and number of `text` columns. Run `textmill run`."
-        )
-    return manifest.live
-
-
-def _fits(context: Context, version: Version) -> bool:
-    spec = context.spec
-    return (version.task, len(version.text_columns)) == (spec.task, len(spec.scored_text))
+    if manifest.live and context.fits(manifest.version(manifest.live)):
+        return manifest.live
+    if manifest.judged and context.fits(kept_out := manifest.version(manifest.judged)):
+        raise UserError(why_not_live(context, kept_out))
+    raise UserError(
+        "No live model is for this `task` and number of `text` columns. Run `textmill run`."
+    )
 
 
 def _still_usable(context: Context, manifest: Manifest) -> int | None:
-    """The version that readers see, if it has the live one's inputs and outputs."""
-    published = manifest.published
+    """The version that readers see, if it may go on scoring during a long re-score."""
+    published, score = manifest.published, context.spec.score
     shown = published and manifest.version(published.version)
-    if not shown or not context.has_folder(shown.folder):
+    if not shown or not context.has_folder(shown.folder) or (score and score.rescore == "new"):
         return None
-    live = manifest.version(_live(context, manifest))
-    alike = (shown.text_columns, shown.output_columns) == (live.text_columns, live.output_columns)
-    return shown.version if alike and _fits(context, shown) else None
+    return shown.version if shown.is_like(manifest.version(_live(context, manifest))) else None
 
 
 class _Scoring:
     def __init__(self, context: Context, workspace: Workspace) -> None:
         assert context.spec.score
         self._context, self._workspace = context, workspace
-        self._device, self._match = context.spec.score.device, context.spec.score.match
-        require_device(self._device)
+        require_device(device := context.spec.score.device)
+        self._scorer = cache(lambda folder: Scorer(context.store.folder / folder, device))
         self._selected: Selected
         self._computed, self._engine, self._miss = 0, "", ""
 
     def select(self) -> Manifest:
         manifest = self._context.store.read()
-        outputs = manifest.version(_live(self._context, manifest)).output_columns
-        self._selected = select_rows(self._context, self._workspace, manifest, outputs)
+        version = manifest.version(_live(self._context, manifest))
+        self._selected = select_rows(self._context, self._workspace, manifest, version)
+        require_unique_keys(self._workspace, self._selected.key)
         return manifest
 
     def complete_outputs(self, number: int) -> None:
@@ -97,8 +95,8 @@ class _Scoring:
                 pending = stage_pending(workspace, version)
                 if not pending.rows and not version.unchecked:
                     return
-                scorer = Scorer(store.folder / version.folder, self._device)
-                with scorer.open_engine(version.engines) as engine:
+                scorer = self._scorer(version.folder)
+                with scorer.open_engine(self._context.engines_of(version)) as engine:
                     compute(workspace, scorer, engine, number, pending)
                     accepted = accept_or_discard(workspace, scorer, engine, number)
                 if accepted:
@@ -109,7 +107,8 @@ class _Scoring:
 
     def publish(self, number: int) -> Outcome:
         self.complete_outputs(number)
-        publish(self._workspace, self._selected, number, self._match)
+        scorer = partial(self._scorer, self._context.store.read().version(number).folder)
+        publish(self._context, self._workspace, self._selected, number, scorer)
         rows = self._selected.rows
         scored = f"{self._computed:,} texts scored{self._engine}{self._miss}"
         summary = f"{rows:,} rows from version {number}; {scored}"

@@ -3,6 +3,7 @@
 import math
 import pickle
 import time
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,8 +44,12 @@ class Checkpoint:
         if not self._path.exists():
             return None
         try:
+            # PyTorch writes checksums, but does not read them.
+            with zipfile.ZipFile(self._path) as archive:
+                if name := archive.testzip():
+                    raise zipfile.BadZipFile(name)
             saved = torch.load(self._path, map_location="cpu", weights_only=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile):
             log.warning("The checkpoint %s is damaged, so training starts again.", self._path)
             return None
         network.load_state_dict(saved["network"])

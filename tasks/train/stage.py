@@ -1,8 +1,10 @@
 """The train stage: fit a model to the prepared training set, and store its weights."""
 
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,12 +14,14 @@ from textmill.models.folder import ModelInfo
 from textmill.models.objectives import learner_class, objective_class
 from textmill.models.objectives.learner import Job
 from textmill.progress import log
-from textmill.tasks import addresses
+from textmill.spec.schema import Spec
+from textmill.tasks import addresses, retraining
 from textmill.tasks.assemble import open_base
 from textmill.tasks.base import SNAPSHOTS
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.features.examples import define_examples
 from textmill.tasks.features.tokens import Tokens
+from textmill.tasks.planner import reason_for
 from textmill.tasks.train.checkpoint import Checkpoint
 from textmill.tasks.train.fit import Trainer, has_bf16, pick_device
 from textmill.tasks.train.recipe import choose_recipe
@@ -29,6 +33,7 @@ from textmill.warehouse.workspace import Workspace
 def run(context: Context) -> Outcome:
     spec, root, training_set = context.spec, context.store.folder, context.store.read().training_set
     assert spec.train and training_set
+    reason = reason_for("train", context, "train")
     device, every = pick_device(spec.train.device), spec.train.snapshot_every
     address = addresses.weights(context, training_set)
     folder, bf16 = root / "training" / address, has_bf16(device)
@@ -66,7 +71,11 @@ def run(context: Context) -> Outcome:
                 training_set=training_set,
                 folder=f"training/{address}/model",
                 history=state.history,
+                reason=reason or "",
+                finished_at=datetime.now(UTC),
+                chosen=_settings(spec) | {"recipe": asdict(recipe) | {"bf16": bf16}},
             )
+            retraining.settle(context, manifest)
     for abandoned in set(folder.parent.iterdir()) - {folder}:
         shutil.rmtree(abandoned, ignore_errors=True)
     best = state.history[state.best]["step"]
@@ -74,6 +83,11 @@ def run(context: Context) -> Outcome:
     summary = f"{state.step:,} steps on {learner.size:,} rows; kept {kept}"
     computed = vectors.computed if spec.train.method == "probe" else None
     return Outcome(summary, rows_in=learner.size, rows_computed=computed)
+
+
+def _settings(spec: Spec) -> dict[str, Any]:
+    keys = {"text", "label", "tokenizer", "prepare", "train"}
+    return spec.modelling | spec.model_dump(include=keys, by_alias=True, exclude_none=True)
 
 
 def _job(

@@ -30,6 +30,7 @@ Format = Annotated[Literal["table", "csv", "json"], Parameter(help="How to print
 Limit = Annotated[
     int | None, Parameter(help="A trial on this many rows of each source. The real tables stay.")
 ]
+DryRun = Annotated[bool, Parameter(help="Only show what would go.", negative=())]
 Trial = Annotated[bool, Parameter(help="Use the last trial made with --limit.", negative=())]
 
 
@@ -41,10 +42,10 @@ def _load(file: Path, trial: bool = False) -> Pipeline:
     return pipeline.trial if trial else pipeline
 
 
-def _work(file: Path, goal: str, limit: int | None) -> None:
+def _work(file: Path, method: str, *arguments: object, trial: bool = False) -> None:
     from textmill.cli.summary import print_summary
 
-    stages, trial = getattr(_load(file), goal)(limit), limit is not None
+    stages = getattr(_load(file), method)(*arguments)
     print_summary(file, stages, _load(file, trial).status(), trial)
 
 
@@ -68,25 +69,25 @@ def init(
 @app.command
 def run(file: File, /, *, limit: Limit = None) -> None:
     """Do everything that is out of date: ingest, features, train, export, promote, score."""
-    _work(file, "run", limit)
+    _work(file, "run", limit, trial=limit is not None)
 
 
 @app.command
 def ingest(file: File, /, *, limit: Limit = None) -> None:
     """Read new and changed files into the warehouse."""
-    _work(file, "ingest", limit)
+    _work(file, "ingest", limit, trial=limit is not None)
 
 
 @app.command
 def train(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then train, export and promote a model if one is due."""
-    _work(file, "train", limit)
+    _work(file, "train", limit, trial=limit is not None)
 
 
 @app.command
 def score(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then score what is new with the live model. This never trains."""
-    _work(file, "score", limit)
+    _work(file, "score", limit, trial=limit is not None)
 
 
 @app.command
@@ -98,11 +99,134 @@ def plan(file: File, /) -> None:
 
 
 @app.command
-def status(file: File, /) -> None:
-    """Show the stored rows, the live model, its metrics, and what is out of date."""
+def status(file: File, /, *, format: Literal["text", "json"] = "text") -> int:
+    """Show the live model, the runs and the backlog. It exits with 1 if something is wrong."""
     from textmill.cli.summary import print_status
 
-    print_status(_load(file))
+    pipeline = _load(file)
+    print_status(pipeline.name, pipeline.status(), health := pipeline.health(), format)
+    return int(not health.healthy)
+
+
+@app.command
+def retrain(file: File, /) -> None:
+    """Train now, whatever the `retrain` rules say, unless the training data is unchanged."""
+    _work(file, "retrain")
+
+
+@app.command
+def models(file: File, /, *, format: Format = "table") -> None:
+    """List the model versions, with their main metric and why each is live or not."""
+    _print_table(_load(file).models(), format)
+
+
+@app.command
+def promote(file: File, version: int, /) -> None:
+    """Make a version the live one, whatever its verdict, and publish its predictions."""
+    _work(file, "promote", version)
+
+
+@app.command
+def rollback(file: File, /) -> None:
+    """Return to the version that was live before, and publish its predictions."""
+    _work(file, "rollback")
+
+
+@app.command(version_flags=[])
+def evaluate(
+    file: File,
+    /,
+    *,
+    model: Annotated[
+        list[int] | None,
+        Parameter(
+            name="--version", help="Default: the live one. Repeat it for several.", negative=()
+        ),
+    ] = None,
+    rows: Annotated[
+        str | None, Parameter(name="--from", help="A source or a SELECT. Default: the test rows.")
+    ] = None,
+    against: Annotated[
+        int | None, Parameter(help="Show the texts on which this version answers otherwise.")
+    ] = None,
+    format: Format = "table",
+) -> None:
+    """Measure model versions on labelled rows, or show where two of them disagree."""
+    pipeline, versions = _load(file), model or []
+    if against is None:
+        _print_table(pipeline.evaluate(*versions, rows=rows), format)
+    elif len(versions) > 1:
+        raise UserError("--against compares with one --version.")
+    else:
+        _print_table(pipeline.disagreements(next(iter(versions), None), against, rows), format)
+
+
+@app.command
+def serve(
+    *files: File,
+    host: Annotated[str, Parameter(help="Any but loopback needs a password.")] = "127.0.0.1",
+    port: int = 4200,
+) -> None:
+    """Run a Prefect server with its UI, and these pipelines' schedules and triggers."""
+    from textmill.flows.serve import serve
+
+    serve(_at_least_one(files), host, port)
+
+
+@app.command
+def deploy(
+    *files: File,
+    train_pool: Annotated[str, Parameter(help="The work pool for training.")] = "textmill-gpu",
+    score_pool: Annotated[str, Parameter(help="The work pool for scoring.")] = "textmill-cpu",
+) -> None:
+    """Register these pipelines' schedules and triggers on the server at PREFECT_API_URL."""
+    from textmill.spec.load import PipelineFile
+
+    read = [PipelineFile.read(file) for file in _at_least_one(files)]
+
+    from textmill.flows.deployments import Workers, deploy
+    from textmill.flows.launch import require_server
+
+    require_server()
+    for each in deploy(read, Workers(train_pool, score_pool)):
+        print(each)
+
+
+def _at_least_one(files: tuple[Path, ...]) -> tuple[Path, ...]:
+    if not files:
+        raise UserError("Name at least one pipeline file.")
+    return files
+
+
+@app.command
+def gc(
+    file: File,
+    /,
+    *,
+    keep_versions: Annotated[
+        int | None, Parameter(help="Also remove unused model versions but the latest so many.")
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Free old checkpoints, caches and superseded parts."""
+    freed = _load(file).gc(keep_versions, dry_run)
+    sizes = [f"{size / 1e6:,.1f} MB of {kind}" for kind, size in freed.items() if size]
+    print(f"{'Would free' if dry_run else 'Freed'} {', '.join(sizes) or 'nothing'}.")
+
+
+@app.command
+def forget(
+    file: File,
+    /,
+    *,
+    where: Annotated[str, Parameter(help="A SQL condition on the columns of a source.")],
+    source: Annotated[str | None, Parameter(help="Default: each that has those columns.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Erase records from every table and cache, for good. Your own files stay as they are."""
+    erased = _load(file).forget(where, source, dry_run)
+    counts = [f"{rows:,} from {table}" for table, rows in erased.items()]
+    print(printable(f"Rows {'that would be ' * dry_run}erased: {', '.join(counts)}."))
 
 
 @app.command
@@ -180,8 +304,9 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(arguments, exit_on_error=False)
+        status = app(arguments, exit_on_error=False)
         sys.stdout.flush()
+        return status or 0
     except CycloptsError:
         return 2
     except UnicodeEncodeError:

@@ -3,12 +3,14 @@
 import math
 import shlex
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 
-from textmill.errors import UserError
-from textmill.pipeline import Pipeline
+from pydantic_core import to_json
+
 from textmill.progress import printable
 from textmill.tasks.executor import StageRun
+from textmill.tasks.health import Health
 from textmill.tasks.planner import Step
 from textmill.tasks.status import Status
 
@@ -54,18 +56,31 @@ def print_summary(file: Path, stages: list[StageRun], status: Status, trial: boo
     _print([("try", f'textmill sql {shlex.quote(str(file))} "{query}"{" --trial" * trial}')])
 
 
-def print_status(pipeline: Pipeline) -> None:
-    status = pipeline.status()
+def print_status(name: str, status: Status, health: Health, format: str) -> None:
+    if format == "json":
+        fields = {"pipeline": name, "healthy": health.healthy, **vars(health), **vars(status)}
+        print(to_json(fields, indent=2, inf_nan_mode="null").decode())
+        return
     sources = ", ".join(f"{name} ({rows:,} rows)" for name, rows in status.sources.items())
-    _print([("pipeline", pipeline.name), ("sources", sources or "none ingested")])
-    _print(_results(status))
-    if status.last_failure:
-        _print([("failed", status.last_failure)])
-    try:
-        due = ", ".join(step.stage for step in pipeline.plan()) or "nothing"
-    except UserError as error:
-        due = f"unknown: {error}"
-    _print([("out of date", due)])
+    _print([("pipeline", name), ("health", "healthy" if health.healthy else "NOT HEALTHY")])
+    _print(("problem", each) for each in health.problems)
+    _print([("sources", sources or "none ingested"), *_results(status), *_activity(health)])
+
+
+def _activity(health: Health) -> _Lines:
+    def local(time: datetime) -> str:
+        return f"{time.astimezone():%Y-%m-%d %H:%M %Z}"
+
+    if run := health.last_run:
+        yield "last run", f"{run.stage} at {local(run.started_at)}: {run.state}"
+    if health.next_run:
+        yield "next run", local(health.next_run)
+    rows = "an unknown number of" if health.backlog_rows is None else f"{health.backlog_rows:,}"
+    yield "backlog", f"{health.backlog_files:,} files to ingest, {rows} rows to publish"
+    yield "drift", ", ".join(health.drift) or "none"
+    if run := health.last_error:
+        yield "last error", f"{run.stage} at {local(run.started_at)}: {run.message}"
+    yield "out of date", ", ".join(health.out_of_date) or "nothing"
 
 
 def _results(status: Status) -> _Lines:

@@ -5,7 +5,7 @@ import sys
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from textmill.errors import TextmillError, UserError
+from textmill.errors import PassingError, UserError
 
 _SETTINGS = ("*.json", "*.txt", "*.model", "*.codes", "*.spm")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -31,7 +31,8 @@ def cached(model_id: str, revision: str | None) -> Path | None:
 
 def download(model_id: str, revision: str | None, weights: bool = True) -> Path:
     """A hub model's folder in the local cache. The folder's name is the commit."""
-    from huggingface_hub import errors
+    import httpx2
+    from huggingface_hub import constants, errors
 
     try:
         # A commit never changes, so one that is in the cache needs no network.
@@ -42,11 +43,16 @@ def download(model_id: str, revision: str | None, weights: bool = True) -> Path:
         folder = _snapshot(model_id, revision, weights, local_only=False)
     except (errors.HFValidationError, errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
         status = getattr(getattr(error, "response", None), "status_code", 400)
-        kind = TextmillError if status == 429 or status >= 500 else UserError
+        unreached = (
+            isinstance(error, errors.LocalEntryNotFoundError) and not constants.HF_HUB_OFFLINE
+        )
+        kind = PassingError if unreached or status == 429 or status >= 500 else UserError
         raise kind(
             f"The model {model_id!r} is not a folder, and the hub did not supply it: "
             f"{str(error).strip().splitlines()[0]}"
         ) from error
+    except httpx2.TransportError as error:
+        raise PassingError(f"The download of the model {model_id!r} broke off: {error}") from error
     if not folder:
         raise UserError(f"The model {model_id!r} has no PyTorch weights on the hub.")
     return folder

@@ -29,9 +29,22 @@ def is_high(measured: Tally, tolerance: float) -> bool:
 
 
 def loses_quality(before: Floats, after: Floats) -> bool:
-    """A one-sided sign test on the rows whose errors differ."""
-    lost, gained = int((after > before).sum()), int((after < before).sum())
-    return _chance_of_at_least(lost, lost + gained, 0.5) < _LOSS_LEVEL
+    return _sign_test(after - before) < _LOSS_LEVEL
+
+
+def chance_of_loss(before: Floats, after: Floats) -> float:
+    """The one-sided p-value of a paired test that the rows' errors have grown."""
+    from scipy import stats
+
+    added = after - before
+    if len(np.unique(np.abs(added[added != 0]))) <= 1:
+        return _sign_test(added)
+    return float(stats.ttest_1samp(added, 0, alternative="greater").pvalue)
+
+
+def _sign_test(added_errors: Floats) -> float:
+    lost, gained = int((added_errors > 0).sum()), int((added_errors < 0).sum())
+    return _chance_of_at_least(lost, lost + gained, 0.5)
 
 
 def significant_miss(evidence: Sequence[Tally], tolerance: float) -> Tally | None:

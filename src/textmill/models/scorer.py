@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from textmill.errors import TextmillError
 from textmill.models import fidelity
+from textmill.models.backends import Row
 from textmill.models.batch import TokenBatch
 from textmill.models.engine import Engine, OnnxEngine
 from textmill.models.folder import INT8, TORCH, ModelInfo, Probes
@@ -62,6 +63,14 @@ class Scorer:
             engine.close()
             log.warning("On this machine, %s does not repeat its outputs, so it is not used.", name)
         raise TextmillError(f"No graph in {self._folder} gives the outputs that it gave at export.")
+
+    def outputs(self, engine: Engine, texts: list[Row]) -> pa.Table:
+        """The columns that users see, for one text or more."""
+        size, decoded = self.objective.rows_at_once, []
+        for rows in (texts[start : start + size] for start in range(0, len(texts), size)):
+            batch = self.tokenizer.tokens(rows)
+            decoded.append(pa.table(self.objective.decode(engine.run(batch), batch, rows)))
+        return pa.concat_tables(decoded)
 
     def _repeats_probes(self, name: str, engine: Engine) -> bool:
         stored = np.array(self._probes.outputs[name], np.float32)

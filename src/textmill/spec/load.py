@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from textmill.errors import UserError, did_you_mean
-from textmill.spec import schema
+from textmill.spec import operations, schema
 from textmill.spec.modelling import Masking, Model, Vocabulary
 from textmill.spec.schema import Spec
 from textmill.spec.section import Section
@@ -30,7 +30,9 @@ _SECTIONS: dict[str, type[Section]] = {
     "export": schema.Export,
     "score": schema.Score,
     "score.match": schema.Match,
-    "retrain": schema.Retrain,
+    "retrain": operations.Retrain,
+    "promote": operations.Promote,
+    "notify": operations.Notify,
 }
 _MOST_VALUES = 100_000
 
@@ -130,7 +132,8 @@ class _Document:
             message = f"{name}{name and ': '}{fault['ctx']['error']}."
         else:
             message = f"{name}: {fault['msg'].replace('Input should', 'should')}"
-            message += ", but is empty." if fault["input"] is None else f", not {fault['input']!r}."
+            given = "that" if name == "notify.webhook" else repr(fault["input"])
+            message += ", but is empty." if fault["input"] is None else f", not {given}."
         return f"{self._path}, line {self._lines[known]}: {message}"
 
 

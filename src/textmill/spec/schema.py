@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
     Field,
@@ -16,8 +14,10 @@ from pydantic import (
 )
 
 from textmill.spec.modelling import Masking, Model, Steps, Vocabulary
+from textmill.spec.operations import Notify, Promote, Retrain
 from textmill.spec.section import Columns, Section
 from textmill.spec.source import Source
+from textmill.spec.times import Cron, Zone
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,62}")
 _DUCKDB_SCHEMAS = {
@@ -33,12 +33,16 @@ OUR_VIEWS = (
     "class_metrics",
     "confusion",
     "data_check",
+    "disagreements",
+    "drift",
+    "live_metrics",
     "matches",
     "metrics",
     "models",
     "prediction_history",
     "predictions",
     "rejects",
+    "review_queue",
     "runs",
     "splits",
     "training_log",
@@ -53,6 +57,8 @@ _TASKS_OF_KEY = {
     "train.method": ("classify", "multilabel", "regress"),
     "train.class_weights": ("classify", "multilabel", "tag"),
     "score.match": ("embed",),
+    "retrain.metric_below": ("classify", "multilabel", "regress", "tag"),
+    "promote.per_class": ("classify", "multilabel", "tag"),
 }
 _OTHER_LABELS = {
     "multilabel": ("labels",),
@@ -150,38 +156,21 @@ class Score(Section):
     match: Match | None = None
     key: Columns = []
     """Columns that identify a row. A repeated key is an error."""
-    schedule: str | None = None
-    """When the `score` deployment runs, in cron notation."""
-    timezone: str | None = None
-    """The zone of the schedule, and of the clock in queries."""
+    schedule: Cron | None = None
+    """When `serve` and the deployments score."""
+    timezone: Zone | None = None
+    """The zone of the schedules, and of the clock in queries. Default for schedules: UTC."""
     device: Device = "auto"
+    rescore: Literal["all", "new"] = "all"
+    """Which rows a newly promoted version scores."""
+    checks: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """SQL assertions, by name or as a list. If one fails, nothing is published."""
 
-    @field_validator("schedule")
+    @field_validator("checks", mode="before")
     @classmethod
-    def _cron(cls, value: str | None) -> str | None:
-        from cronsim import CronSim, CronSimError
-
-        try:
-            if value is not None:
-                CronSim(value, datetime.now())
-        except CronSimError as error:
-            raise ValueError(f"{value!r} is not a cron schedule such as '0 2 * * *'") from error
-        return value
-
-    @field_validator("timezone")
-    @classmethod
-    def _zone(cls, value: str | None) -> str | None:
-        try:
-            if value is not None:
-                ZoneInfo(value)
-        except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-            raise ValueError(f"{value!r} is not a time zone such as Europe/Istanbul") from error
-        return value
-
-
-class Retrain(Section):
-    new_labels: PositiveInt
-    """Changed data retrains only once this many labelled rows are new or changed."""
+    def _named_by_their_text(cls, value: Any) -> Any:
+        listed = [value] if isinstance(value, str) else value
+        return {str(each): each for each in listed} if isinstance(listed, list) else value
 
 
 class Spec(Section):
@@ -222,11 +211,17 @@ class Spec(Section):
     export: Export = Export()
     score: Score | None = None
     retrain: Retrain | None = None
+    promote: Promote | None = None
+    notify: Notify | None = None
 
     @property
     def pairs(self) -> bool:
         """Whether the model reads two texts at once."""
         return len(self.text) == 2 and self.task != "embed"
+
+    @property
+    def timezone(self) -> str | None:
+        return self.score.timezone if self.score else None
 
     @property
     def scored_text(self) -> list[str]:
@@ -267,8 +262,13 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.retrain and not self.train:
-            raise ValueError("`retrain` needs a `train` section")
+        for name in ("retrain", "promote"):
+            if getattr(self, name) and not self.train:
+                raise ValueError(f"`{name}` needs a `train` section")
+        if self.retrain and (self.retrain.drift or self.retrain.metric_below) and not self.score:
+            raise ValueError("`retrain.drift` and `retrain.metric_below` need a `score` section")
+        if self.task == "embed" and self.score and self.score.rescore == "new":
+            raise ValueError("two versions' embeddings cannot be compared, so `rescore` is `all`")
         if self.train and self.label.lower() in (column.lower() for column in self.text):
             raise ValueError(f"the column {self.label!r} cannot be both the text and the label")
         for key, tasks in _TASKS_OF_KEY.items():

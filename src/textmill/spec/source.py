@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from textmill.spec.section import Columns, Section
+from textmill.spec.times import Duration
 
 Format = Literal[
     "csv",
@@ -57,6 +58,8 @@ class Source(Section):
     """What a replaced or removed file does to its stored rows."""
     max_rejects: float = Field(0.01, ge=0, le=1)
     """The share of the records read in a run that may be unusable before the stage fails."""
+    max_age: Duration | None = None
+    """With no new data for this long, `status` reports the pipeline as unhealthy."""
 
     @property
     def has_header(self) -> bool:

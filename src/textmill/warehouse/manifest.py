@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from textmill.tally import Tally
 
 FORMAT_VERSION = 1
+_MOST_ALERTS = 50
 
 SOURCE_COLUMNS = ("_file", "_row", "_order", "_rank")
 """Ours, in a source's parts. `_rank`, if it is there, is the `_order` that a record first had."""
@@ -44,10 +46,18 @@ class Load(BaseModel):
     """The digest of its first bytes, if it has that many. It tells which files may continue it."""
     rows: int
     rejected: int
+    forgotten: int = 0
     settled: bool = True
     """False if the file changed while it was read."""
     current: bool = True
     """False once the file holds other content, whose rows were added to these."""
+
+
+class Tombstones(BaseModel):
+    """Forgotten records, as hashes of what they had in these columns."""
+
+    columns: list[str]
+    hashes: Part
 
 
 class StoredSource(BaseModel):
@@ -64,6 +74,9 @@ class StoredSource(BaseModel):
     parts: list[SourcePart] = []
     rejects: list[SourcePart] = []
     overridden: int = 0
+    tombstones: list[Tombstones] = []
+    changed_at: datetime | None = None
+    """When content last came that it did not have."""
 
     @property
     def rows(self) -> int:
@@ -87,6 +100,8 @@ class Base(BaseModel):
 class TrainingSet(BaseModel):
     inputs: str
     """The fingerprint of all that it was made from, which tells whether to make it again."""
+    label_inputs: str | None = None
+    """The same, of the data alone."""
     fingerprint: str
     """Of the examples themselves."""
     examples: list[Part]
@@ -114,6 +129,15 @@ class Weights(BaseModel):
     folder: str
     history: list[dict[str, float]]
     """The figures of each evaluation, with its `epoch` and `step`."""
+    reason: str = ""
+    finished_at: datetime | None = None
+    chosen: dict[str, Any] = {}
+    """The settings, as the pipeline file had them and as the recipe filled them in."""
+
+
+class Verdict(BaseModel):
+    state: Literal["promoted", "refused", "waiting", "rolled back"]
+    reason: str
 
 
 class Version(BaseModel):
@@ -124,6 +148,17 @@ class Version(BaseModel):
     data_fingerprint: str | None
     settings_fingerprint: str
     libraries: dict[str, str]
+    settings: dict[str, Any] = {}
+    weights: str | None = None
+    """Their fingerprint, which versions share that differ only in fidelity."""
+    trained_because: str | None = None
+    label_inputs: str | None = None
+    known: list[Part] = []
+    """Its examples, as hashes with their splits."""
+    labels: list[str] = []
+    verdict: Verdict | None = None
+    references: list[Part] = []
+    """Samples that drift is measured against."""
     task: str
     text_columns: list[str]
     output_columns: dict[str, str]
@@ -138,7 +173,7 @@ class Version(BaseModel):
     evidence: list[Tally] = []
     """From the latest runs with the engine in use."""
     reports: dict[str, list[Part]] = {}
-    """Its rows of the views `metrics`, `class_metrics`, `confusion` and `training_log`."""
+    """Its rows of the views `metrics`, `class_metrics`, `confusion` and the like."""
     outputs: list[Part] = []
     """Outputs by text hash."""
     unchecked: list[Part] = []
@@ -147,6 +182,15 @@ class Version(BaseModel):
     @property
     def folder(self) -> str:
         return f"models/v{self.version}"
+
+    @property
+    def rolled_back(self) -> bool:
+        return bool(self.verdict and self.verdict.state == "rolled back")
+
+    def is_like(self, other: Version) -> bool:
+        """Whether rows from the two fit in one table."""
+        ours, theirs = ((v.task, len(v.text_columns), v.output_columns) for v in (self, other))
+        return ours == theirs
 
 
 class Predictions(BaseModel):
@@ -165,8 +209,45 @@ class Matches(BaseModel):
 
 class Published(Predictions):
     version: int
+    carried: list[int] = []
+    """Other versions that it has rows from, with `rescore: new`."""
     inputs: str
     matches: Matches | None = None
+
+    @property
+    def versions(self) -> set[int]:
+        return {self.version, *self.carried}
+
+
+class Drift(BaseModel):
+    version: int
+    pool: list[Part] = []
+    """A sample of new rows that is still too small to judge."""
+    judged: list[Part] = []
+    """The latest sample that was large enough."""
+    judged_rows: int = 0
+    """How many new rows that was drawn from."""
+    alarms: list[str] = []
+    """Its signals that had drifted."""
+
+
+class Monitored(BaseModel):
+    inputs: str
+    weights: str | None
+    new_labels: int
+    """That those `weights` were not trained with."""
+    version: int
+    recent_metrics: dict[str, float]
+    review: list[Part]
+
+
+AlertKind = Literal["failure", "promotion", "drift", "quality"]
+
+
+class Alert(BaseModel):
+    kind: AlertKind
+    message: str
+    at: datetime
 
 
 class Manifest(BaseModel):
@@ -179,15 +260,41 @@ class Manifest(BaseModel):
     weights: Weights | None = None
     versions: list[Version] = []
     live: int | None = None
+    formerly_live: list[int] = []
+    """A rollback returns to the last of these."""
+    judged: int | None = None
+    """The version that the promote stage last decided on."""
+    retraining_requested: datetime | None = None
+    retraining_settled: datetime | None = None
+    """Requests and ticks up to this time have been dealt with."""
     published: Published | None = None
     history: list[Predictions] = []
     """A new entry starts whenever the columns change."""
     runs: list[Part] = []
+    drift: Drift | None = None
+    drift_log: list[Part] = []
+    monitored: Monitored | None = None
+    alerts: list[Alert] = []
+    """Not yet delivered."""
     retired: dict[str, float] = {}
     """Parts that nothing refers to any more, and since when."""
 
     def version(self, number: int) -> Version:
         return next(version for version in self.versions if version.version == number)
+
+    @property
+    def training_sets(self) -> list[TrainingSet]:
+        """The latest one, and the one that was last trained on."""
+        trained_on = self.weights.training_set if self.weights else None
+        return [each for each in (self.training_set, trained_on) if each]
+
+    @property
+    def alarms(self) -> list[str]:
+        """The signals that have drifted under the live version."""
+        return self.drift.alarms if self.drift and self.drift.version == self.live else []
+
+    def queue(self, *alerts: Alert) -> None:
+        self.alerts = [*self.alerts, *alerts][-_MOST_ALERTS:]
 
     def part_names(self) -> set[str]:
         return {part.name for part in _parts_in(self)}

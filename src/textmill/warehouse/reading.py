@@ -37,7 +37,9 @@ def explained_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        too_early = re.search(r"name (predictions|prediction_history) does not exist", str(error))
+        too_early = re.search(
+            r"name (predictions|prediction_history|review_queue) does not exist", str(error)
+        )
         message = "There are no predictions yet. Run `textmill run` first." if too_early else error
         raise UserError(str(message)) from None
 

@@ -1,5 +1,6 @@
 """One pipeline's folder in the warehouse: its manifest, its locks and its commits."""
 
+import fcntl
 import json
 import shutil
 import time
@@ -20,6 +21,7 @@ from textmill.warehouse.views import Views
 
 GRACE_SECONDS = 24 * 3600
 """How long a superseded part stays, for readers that still have the old catalog open."""
+_IN_USE = "in-use.lock"
 
 
 class Store:
@@ -30,8 +32,12 @@ class Store:
         self.catalog = Catalog(root)
         self._manifest = self.folder / "manifest.json"
 
+    @property
+    def exists(self) -> bool:
+        return self._manifest.exists()
+
     def read(self) -> Manifest:
-        return _read(self._manifest) if self._manifest.exists() else Manifest(name=self.name)
+        return _read(self._manifest) if self.exists else Manifest(name=self.name)
 
     def schemas(self) -> Schemas:
         """The views of every pipeline in the warehouse."""
@@ -46,7 +52,9 @@ class Store:
         }
 
     @contextmanager
-    def commit(self, staged: Path | None = None) -> Iterator[Manifest]:
+    def commit(
+        self, staged: Path | None = None, grace: float = GRACE_SECONDS
+    ) -> Iterator[Manifest]:
         """Yield the latest manifest to change. The parts that it gains are taken from `staged`."""
         with _file_lock(self.root / "commit.lock"):
             manifest = self.read()
@@ -56,7 +64,7 @@ class Store:
             for name in in_use - before:
                 if staged and (staged / name).exists():
                     move_into_place(staged / name, self.parts / name)
-            expired = self._retire(manifest, in_use)
+            expired = self._retire(manifest, in_use, grace)
             with replacing(self._manifest) as draft:
                 draft.write_text(manifest.model_dump_json(), "utf-8")
             self._refresh_catalog()
@@ -64,12 +72,12 @@ class Store:
             for path in [*(self.parts / name for name in expired), *drafts]:
                 path.unlink(missing_ok=True)
 
-    def _retire(self, manifest: Manifest, in_use: set[str]) -> list[str]:
+    def _retire(self, manifest: Manifest, in_use: set[str], grace: float) -> list[str]:
         """Note the parts that nothing refers to, and return those whose grace period is over."""
         now = time.time()
         unused = {path.name for path in self.parts.glob("*.parquet")} - in_use
         manifest.retired = {name: manifest.retired.get(name, now) for name in unused}
-        return [name for name, since in manifest.retired.items() if now - since > GRACE_SECONDS]
+        return [name for name, since in manifest.retired.items() if now - since >= grace]
 
     def _refresh_catalog(self) -> None:
         if not self.catalog.shows(schemas := self.schemas()):
@@ -97,23 +105,53 @@ class Store:
         finally:
             lock.release()
 
+    def is_locked(self, name: str) -> bool:
+        return _is_held(self.folder / "locks" / f"{name}.lock")
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A folder on the warehouse's disk. Those of killed runs are removed on the way."""
-        parent = self.folder / "scratch"
-        folder = parent / uuid.uuid4().hex
-        own = _file_lock(folder / "in-use.lock")
-        with _file_lock(self.folder / "locks" / "scratch.lock"):
-            for other in parent.glob("*/"):
-                if _try(lock := _file_lock(other / "in-use.lock")):
+        with self.claim("scratch", uuid.uuid4().hex) as folder:
+            for other, in_use in self.claims("scratch").items():
+                if not in_use:
                     shutil.rmtree(other, ignore_errors=True)
-                    lock.release()
+            yield folder
+
+    @contextmanager
+    def claim(self, kind: str, name: str) -> Iterator[Path]:
+        """A folder for the length of the block. One that outlives its lock shows a kill."""
+        folder = self.folder / kind / name
+        with self._claims_lock():
+            own = _file_lock(folder / _IN_USE)
             own.acquire()
         try:
             yield folder
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            own.release()
+            with self._claims_lock():
+                shutil.rmtree(folder, ignore_errors=True)
+                own.release()
+
+    def claims(self, kind: str) -> dict[Path, bool]:
+        """Each claimed folder, and whether its process still lives."""
+        if not any((self.folder / kind).glob("*/")):
+            return {}
+        with self._claims_lock():
+            return {each: _is_held(each / _IN_USE) for each in (self.folder / kind).glob("*/")}
+
+    def _claims_lock(self) -> FileLock:
+        return _file_lock(self.folder / "locks" / "claims.lock")
+
+
+def _is_held(path: Path) -> bool:
+    """Unlike taking the lock, this creates no file."""
+    try:
+        with path.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
 def _file_lock(path: Path) -> FileLock:

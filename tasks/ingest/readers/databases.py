@@ -8,7 +8,7 @@ from contextlib import closing
 import duckdb
 import pyarrow as pa
 
-from textmill.errors import UserError, did_you_mean
+from textmill.errors import PassingError, UserError, did_you_mean
 from textmill.tasks.ingest.readers.request import BATCH_ROWS, Request
 from textmill.tasks.ingest.readers.values import to_column
 from textmill.warehouse.database import connect
@@ -24,7 +24,9 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
     try:
         yield from _read_sqlite(request) if is_sqlite else _read_duckdb(request)
     except (sqlite3.Error, duckdb.Error, UnicodeDecodeError) as error:
-        raise UserError(f"Cannot read the database {request.name}: {error}") from None
+        locked = re.search("database is locked|Could not set lock", str(error))
+        kind = PassingError if locked else UserError
+        raise kind(f"Cannot read the database {request.name}: {error}") from None
 
 
 def _choose(request: Request, tables: dict[str, str]) -> str:

@@ -27,6 +27,13 @@ def by_label(labels: pa.Array, probabilities: Floats) -> pa.Array:
     )
 
 
+def of_labels(columns: pa.Table) -> Floats:
+    """The `probabilities` that `by_label` made, kept off 0 and 1."""
+    maps = columns["probabilities"].combine_chunks()
+    values = maps.items[maps.offsets[0].as_py() : maps.offsets[-1].as_py()].to_numpy()
+    return np.asarray(np.clip(values.reshape(len(maps), -1).astype(float), 1e-12, 1 - 1e-12))
+
+
 def f1_figures(
     labels: pa.Array, hits: Ints, predicted: Ints, support: Ints
 ) -> tuple[dict[str, float], pa.Table]:

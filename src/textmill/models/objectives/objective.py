@@ -15,6 +15,9 @@ from textmill.models.folder import ModelInfo
 from textmill.models.tokenizer import Tokenizer
 from textmill.tally import Tally
 
+_NEVER = 20.0
+"""A logit that is this far below the others is never chosen."""
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -25,9 +28,13 @@ class Evaluation:
     """By the main metric, for a paired test of two models."""
     views: dict[str, pa.Table] = field(default_factory=dict)
     """Detailed figures, by the name of their view."""
+    units: str = "rows"
+    """What `row_errors` are of. Two models can be paired only if this is equal."""
 
 
 class Objective(ABC):
+    metrics: ClassVar[tuple[str, ...]]
+    """The names of all that it may report, the main one first."""
     outputs_per: ClassVar[Literal["row", "token", "mask"]] = "row"
     tolerance: ClassVar[float] = 0.01
     """For fidelity `high`: the share of other answers, and the mean difference. 0 bars int8."""
@@ -62,6 +69,14 @@ class Objective(ABC):
     @abstractmethod
     def evaluate(self, run: Run, examples: Examples) -> Evaluation: ...
 
+    def gist(self, columns: pa.Table) -> dict[str, pa.Array]:
+        """Of decoded rows: one `prediction` and one `confidence` each, where the task has them."""
+        return {}
+
+    def grade(self, columns: pa.Table, labels: list[str]) -> dict[str, float]:
+        """The metrics of decoded rows, where the task can tell them from those."""
+        return {}
+
 
 class RowObjective(Objective):
     """One vector of outputs for each row, which a linear head can give."""
@@ -72,8 +87,29 @@ class RowObjective(Objective):
     @abstractmethod
     def judge(self, outputs: Floats, targets: np.ndarray) -> Evaluation: ...
 
+    @abstractmethod
+    def undecode(self, columns: pa.Table) -> Floats:
+        """Outputs that `decode` would turn into these columns."""
+
     def evaluate(self, run: Run, examples: Examples) -> Evaluation:
-        return self.judge(examples.inputs[0].outputs(run), self.targets(examples.labels))
+        return self._judge_labels(examples.inputs[0].outputs(run), examples.labels)
+
+    def grade(self, columns: pa.Table, labels: list[str]) -> dict[str, float]:
+        return self._judge_labels(self.undecode(columns), labels).metrics
+
+    def _judge_labels(self, outputs: Floats, labels: list[str]) -> Evaluation:
+        """A class that the model does not know is one that it never predicts."""
+        info, names = self.info, {name for label in set(labels) for name in self.names_in(label)}
+        if not (unknown := sorted(names - set(info.labels))):
+            return self.judge(outputs, self.targets(labels))
+        wider = info.model_copy(update={"labels": info.labels + unknown})
+        wider.thresholds = info.thresholds and info.thresholds + [0.5] * len(unknown)
+        never = np.full((len(outputs), len(unknown)), min(outputs.min(), 0) - _NEVER)
+        found = type(self)(wider, self.tokenizer)._judge_labels(np.hstack([outputs, never]), labels)
+        # These two would rest on the made-up logits.
+        del found.metrics["loss"]
+        found.metrics.pop("auc", None)
+        return found
 
 
 def tally(differences: Floats, changed: float, answers: float | None = None) -> Tally:

@@ -11,6 +11,7 @@ from textmill.models.objectives.figures import (
     by_label,
     f1_figures,
     log_softmax,
+    of_labels,
     softmax,
 )
 from textmill.models.objectives.objective import Evaluation, RowObjective, tally
@@ -18,6 +19,8 @@ from textmill.tally import Tally
 
 
 class Outputs(RowObjective):
+    metrics = ("accuracy", "macro_f1", "auc", "loss", "brier")
+
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
         return (label,)
@@ -36,6 +39,12 @@ class Outputs(RowObjective):
             "confidence": pa.array(probabilities.max(axis=1)),
             "probabilities": by_label(self.labels, probabilities),
         }
+
+    def undecode(self, columns: pa.Table) -> Floats:
+        return np.log(of_labels(columns))
+
+    def gist(self, columns: pa.Table) -> dict[str, pa.Array]:
+        return {name: columns[name] for name in ("prediction", "confidence")}
 
     def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
         # The largest difference in a row, since a mean over many classes hides any error.

@@ -49,6 +49,10 @@ def wrong_candidates(anchors: Ints, positives: Ints, texts: int) -> np.ndarray:
 
 
 class Outputs(Objective):
+    metrics = (
+        *("triplet_accuracy_cosine", "triplet_accuracy_manhattan", "triplet_accuracy_euclidean"),
+        *("recall_at_1", "mrr", "spearman", "pearson", "loss"),
+    )
     tolerance = 0.005
 
     @staticmethod

@@ -15,6 +15,7 @@ from textmill.models.batch import Floats, TokenBatch, offsets_of
 from textmill.models.objectives.figures import (
     by_label,
     f1_figures,
+    of_labels,
 )
 from textmill.models.objectives.objective import Evaluation, RowObjective, tally
 from textmill.tally import Tally
@@ -24,6 +25,8 @@ _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d+"""
 
 
 class Outputs(RowObjective):
+    metrics = ("micro_f1", "macro_f1", "precision", "recall", "auc", "loss", "brier")
+
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
         """A list, or a text that has one: with separators, or as JSON or Python write it."""
@@ -58,6 +61,16 @@ class Outputs(RowObjective):
             "prediction": pa.ListArray.from_arrays(offsets, self.labels.take(surest_first)),
             "probabilities": by_label(self.labels, probabilities),
         }
+
+    def undecode(self, columns: pa.Table) -> Floats:
+        probabilities = of_labels(columns)
+        return np.log(probabilities / (1 - probabilities))
+
+    def gist(self, columns: pa.Table) -> dict[str, pa.Array]:
+        """The surest label, and the confidence in the least clear one."""
+        surest = ["".join(labels[:1]) for labels in columns["prediction"].to_pylist()]
+        clearness = 0.5 + np.abs(of_labels(columns) - 0.5).min(axis=1)
+        return {"prediction": pa.array(surest), "confidence": pa.array(clearness)}
 
     def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
         difference = np.abs(self.visible(reference) - self.visible(outputs)).max(axis=1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from textmill.fingerprint import fingerprint
 from textmill.models.backends import Row
 from textmill.models.batch import Floats, Ints, TokenBatch, offsets_of
 from textmill.models.examples import Examples, Run
@@ -32,6 +33,7 @@ def held_out_rows(sequences: Sequences, max_length: int) -> Iterator[Ints]:
 
 
 class Outputs(Objective):
+    metrics = ("masked_accuracy", "loss")
     outputs_per = "mask"
     # Among thousands of pieces, the first is too close to the second for int8 to agree on it.
     tolerance = 0.0
@@ -77,5 +79,6 @@ class Outputs(Objective):
             right += (logits.argmax(axis=1) == labels).tolist()
         if not losses:
             return Evaluation({}, 0.0, np.zeros(0))
+        units = fingerprint(self.tokenizer.pieces, rules.max_length, len(losses))
         figures = {"loss": float(np.mean(losses)), "masked_accuracy": float(np.mean(right))}
-        return Evaluation(figures, figures["loss"], np.array(losses))
+        return Evaluation(figures, figures["loss"], np.array(losses), units=units)

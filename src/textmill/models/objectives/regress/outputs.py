@@ -16,6 +16,8 @@ from textmill.tally import Tally
 
 
 class Outputs(RowObjective):
+    metrics = ("pearson", "spearman", "rmse", "mae")
+
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
         number_in(label)
@@ -26,6 +28,12 @@ class Outputs(RowObjective):
 
     def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
         return {"prediction": pa.array(outputs[:, 0])}
+
+    def undecode(self, columns: pa.Table) -> Floats:
+        return np.asarray(columns["prediction"].to_numpy()[:, None])
+
+    def gist(self, columns: pa.Table) -> dict[str, pa.Array]:
+        return {"prediction": columns["prediction"]}
 
     def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
         """The agreement is R² against fp32."""

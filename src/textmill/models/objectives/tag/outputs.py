@@ -41,6 +41,7 @@ def words_of(batch: TokenBatch, whole_links: bool) -> tuple[Ints, Ints]:
 
 
 class Outputs(Objective):
+    metrics = ("entity_f1", "macro_f1", "precision", "recall")
     outputs_per = "token"
     rows_at_once = 1024
 
@@ -95,24 +96,38 @@ class Outputs(Objective):
         changed = sum(len(a.keys() ^ b.keys()) for a, b in sides)
         return tally(means, changed, sum(len(a) + len(b) for a, b in sides))
 
+    def gist(self, columns: pa.Table) -> dict[str, pa.Array]:
+        """The first entity's label, and the confidence in the least sure one."""
+        rows = columns["entities"].to_pylist()
+        least = [min((each["confidence"] for each in row), default=1.0) for row in rows]
+        first = [row[0]["label"] if row else "" for row in rows]
+        return {"prediction": pa.array(first), "confidence": pa.array(least)}
+
+    def grade(self, columns: pa.Table, labels: list[str]) -> dict[str, float]:
+        rows = columns["entities"].to_pylist()
+        found = ({Entity(*map(each.get, Entity._fields)) for each in row} for row in rows)
+        return _judge(found, labels).metrics
+
     def evaluate(self, run: Run, examples: Examples) -> Evaluation:
-        """An entity counts if its label and both ends are right."""
-        hits, predicted, support = (Counter[str]() for _ in range(3))
-        mistakes = np.zeros(len(examples))
-        for rows, batch in examples.inputs[0].batches(self.rows_at_once):
-            for row, found in zip(rows, self._entities(run(batch), batch), strict=True):
-                true = set(entities_in(examples.labels[row]))
-                mistakes[row] = len(found.keys() ^ true)
-                for counts, each in (
-                    (hits, found.keys() & true),
-                    (predicted, found),
-                    (support, true),
-                ):
-                    counts.update(entity.label for entity in each)
-        names = sorted(predicted | support)
-        overall, by_class = f1_figures(
-            pa.array(names, pa.string()),
-            *(np.array([each[name] for name in names], int) for each in (hits, predicted, support)),
-        )
-        figures = {"entity_f1": overall.pop("micro_f1"), **overall}
-        return Evaluation(figures, -figures["entity_f1"], mistakes, {"class_metrics": by_class})
+        batches = (batch for _, batch in examples.inputs[0].batches(self.rows_at_once))
+        found = (set(row) for batch in batches for row in self._entities(run(batch), batch))
+        return _judge(found, examples.labels)
+
+
+def _judge(rows: Iterable[set[Entity]], labels: list[str]) -> Evaluation:
+    """An entity counts if its label and both ends are right."""
+    hits, predicted, support = (Counter[str]() for _ in range(3))
+    mistakes = []
+    for found, label in zip(rows, labels, strict=True):
+        true = set(entities_in(label))
+        mistakes.append(len(found ^ true))
+        for counts, each in ((hits, found & true), (predicted, found), (support, true)):
+            counts.update(entity.label for entity in each)
+    names = sorted(predicted | support)
+    overall, by_class = f1_figures(
+        pa.array(names, pa.string()),
+        *(np.array([each[name] for name in names], int) for each in (hits, predicted, support)),
+    )
+    figures = {"entity_f1": overall.pop("micro_f1"), **overall}
+    errors = np.array(mistakes, float)
+    return Evaluation(figures, -figures["entity_f1"], errors, {"class_metrics": by_class})

@@ -1,0 +1,1 @@
+"""How the live model is doing: drift, labels that came later, and rows to label."""

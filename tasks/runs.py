@@ -1,0 +1,86 @@
+"""The record of stage runs, which also has those that were killed."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+
+from textmill.errors import TextmillError
+from textmill.tasks.alerts import raise_alert
+from textmill.tasks.context import Context, Outcome
+from textmill.warehouse.compaction import append_rows
+from textmill.warehouse.queries import literal, query
+from textmill.warehouse.store import Store
+from textmill.warehouse.workspace import Workspace
+
+KILLED = "the process was killed, or its machine went down"
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    stage: str
+    started_at: datetime
+    alive: bool
+    marker: Path
+
+
+@contextmanager
+def running(store: Store, stage: str) -> Iterator[None]:
+    with store.claim("running", f"{stage}-{time.time_ns()}"):
+        yield
+
+
+def unfinished(store: Store) -> list[Unfinished]:
+    found = []
+    for marker, alive in store.claims("running").items():
+        stage, _, nanoseconds = marker.name.partition("-")
+        started_at = datetime.fromtimestamp(int(nanoseconds) / 1e9, UTC)
+        found.append(Unfinished(stage, started_at, alive, marker))
+    return found
+
+
+def record_killed(context: Context) -> None:
+    """Call it with a lock that lets one process in."""
+    for run in unfinished(context.store):
+        if not run.alive:
+            record(context, run.stage, run.started_at, None, "killed", Outcome(KILLED))
+            shutil.rmtree(run.marker, ignore_errors=True)
+
+
+def record_failure(context: Context, stage: str, started_at: datetime, error: Exception) -> None:
+    if error is context.recorded_error:
+        return
+    context.recorded_error = error
+    seconds = (datetime.now(UTC) - started_at).total_seconds()
+    # On a full disk this fails too, and the first error is the one to show.
+    with suppress(OSError, duckdb.Error, TextmillError):
+        record(context, stage, started_at, seconds, "failed", Outcome(str(error)))
+
+
+def record(
+    context: Context,
+    stage: str,
+    started_at: datetime,
+    seconds: float | None,
+    state: str,
+    outcome: Outcome,
+) -> None:
+    row = query(
+        "run",
+        stage=literal(stage),
+        started_at=literal(started_at),
+        seconds=literal(seconds and round(seconds, 3)),
+        state=literal(state),
+        rows_in=literal(outcome.rows_in),
+        rows_computed=literal(outcome.rows_computed),
+        message=literal(outcome.summary.replace("\0", "")),
+    )
+    with Workspace.open(context.store) as workspace, workspace.commit() as manifest:
+        append_rows(workspace, manifest.runs, row)
+        if state == "killed":
+            raise_alert(context, manifest, "failure", f"The stage {stage} did not end: {KILLED}.")

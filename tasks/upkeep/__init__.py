@@ -1,0 +1,1 @@
+"""Freeing disk, and erasing rows."""
