@@ -80,6 +80,8 @@ def _flow_for(goal: Goal, description: str) -> Flow[[str, int | None], list[Stag
     def reach_goal(path: str, limit: int | None = None) -> list[StageRun]:
         file = PipelineFile.read(path)
         _take_over(file.spec.name)
+        if deployment.id:
+            log.info("%s: starting %s", file.spec.name, goal)
         with showing_log(), attended(file, goal, limit) as context:
             try:
                 return _reach(context, goal)

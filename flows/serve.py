@@ -57,5 +57,7 @@ def _configure(url: str, port: int, password: str | None) -> None:
         PREFECT_SERVER_CORS_ALLOWED_ORIGINS=url,
     )
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "2")
+    # Prefect would repeat each of our lines.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "ERROR")
     if password:
         os.environ.update({_PASSWORD: password, "PREFECT_API_AUTH_STRING": password})

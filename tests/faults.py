@@ -1,4 +1,4 @@
-"""Nights with faults in them, beside the same nights without. `benchmarks/fault_run.py` has many."""
+"""Nights with faults, beside the same nights without. `benchmarks/fault_run.py` has many."""
 
 import multiprocessing
 import os
@@ -215,7 +215,7 @@ class FaultRun:
     @contextmanager
     def reader(self):
         """A stock client that has to see whole nights from one version, all the time."""
-        faults, done = [], threading.Event()
+        faults, done, catalog = [], threading.Event(), self.broken.warehouse / "catalog.duckdb"
         rows = (
             "select count(*), count(distinct id), count(distinct model_version) from p.predictions"
         )
@@ -225,9 +225,7 @@ class FaultRun:
             while not done.wait(0.1):
                 try:
                     with duckdb.connect() as client:
-                        client.execute(
-                            f"attach '{self.broken.warehouse}/catalog.duckdb' as w (read_only); use w"
-                        )
+                        client.execute(f"attach '{catalog}' as w (read_only); use w")
                         ((count, distinct, versions),) = client.sql(rows).fetchall()
                     assert (count % ROWS_A_NIGHT, distinct, versions) == (
                         0,

@@ -45,7 +45,9 @@ def test_each_form_of_check_holds_and_fails(scored):
         "no rows": "select id from new_predictions",
     }
     night(scored, 1)
-    with pytest.raises(TextmillError, match="failed: `total`; `each row`; `boolean`; `no rows`[.]"):
+    with pytest.raises(
+        TextmillError, match=r"failed: `total`; `each row`; `boolean`; `no rows`[.]"
+    ):
         with_checks(scored, dict(zip("abcde", holding, strict=True)) | failing).score()
     assert scored.value(COUNT) == scored.value("select count(*) from prediction_history") == 40
     health = scored.pipeline.health()

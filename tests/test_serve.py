@@ -34,8 +34,8 @@ def test_the_whole_loop(trained, receiver, tmp_path):
         eventually(lambda: trained.rows(BY_VERSION) == [(2, 802)])
         assert trained.value("select trained_because from models where live") == "144 new labels"
         assert trained.rows(
-            "select prediction, other_prediction <> 'letters' from disagreements where text = 'q x z'"
-        ) == [("letters", True)]
+            "select prediction, other_version from disagreements where text = 'q x z'"
+        ) == [("letters", 1)]
         first = trained.rows("from prediction_history where model_version = 1 order by _file, _row")
 
         trained.configure(
