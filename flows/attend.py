@@ -21,7 +21,7 @@ def attended(file: PipelineFile, goal: Goal, limit: int | None = None) -> Iterat
             yield context
     except Exception as error:
         if not limit and context.store.exists:
-            record_failure(context, "plan", context.started_at, error)
+            record_failure(context, "plan", datetime.now(UTC), error)
         cause = str(error) if isinstance(error, TextmillError | OSError) else repr(error)
         failures.append(
             Alert(kind="failure", message=f"{goal} failed: {cause}", at=datetime.now(UTC))

@@ -23,6 +23,7 @@ from prefect.workers.process import ProcessWorker
 
 from textmill.errors import UserError
 from textmill.flows import events, pipelines
+from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.telemetry import TELEMETRY_OFF
 
@@ -69,6 +70,7 @@ def deploy(files: Sequence[PipelineFile], workers: Workers, only: bool = False) 
             if old.id not in applied and (
                 only or old.name in names or old.parameters.get("path") in paths
             ):
+                client.delete_resource_owned_automations(f"prefect.deployment.{old.id}")
                 client.delete_deployment(old.id)
     return list(applied.values())
 
@@ -118,6 +120,8 @@ def _apply(
         wanted.append((pipelines.retrain, workers.train_pool, None, requests))
     if not wanted:
         raise UserError(f"{file.path.name} has neither `train` nor `score`, so nothing to deploy.")
+    if not any(cron for _, _, cron, _ in wanted):
+        log.warning("%s has no schedule, so new files wait for an event or a command.", spec.name)
     shared = (
         {"TEXTMILL_WAREHOUSE": str(file.warehouse)} if os.environ.get("TEXTMILL_WAREHOUSE") else {}
     )

@@ -9,7 +9,7 @@ from textmill.flows.attend import attended
 from textmill.spec.load import PipelineFile
 from textmill.tasks import retraining
 from textmill.tasks.context import Context
-from textmill.tasks.executor import StageRun, execute
+from textmill.tasks.executor import StageRun, execute, has_night_to_save
 from textmill.tasks.planner import Goal, plan, stages_of
 from textmill.warehouse.store import Store
 
@@ -40,7 +40,12 @@ def _is_reached(file: PipelineFile, goal: Goal) -> bool:
     with attended(file, goal) as context:
         if goal == "retrain" and stages_of(context, goal):
             retraining.request(context)
-        if plan(context, goal):
+        try:
+            if plan(context, goal):
+                return False
+        except TextmillError:
+            if not has_night_to_save(context, goal):
+                raise
             return False
         if "train" in stages_of(context, goal):
             retraining.settle_if_unchanged(context)

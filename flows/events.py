@@ -33,7 +33,7 @@ def wake_training(context: Context) -> None:
             _emit(context, RETRAINING_DUE, reason=reason)
 
 
-def wake_scoring(context: Context) -> None:
-    manifest = context.store.read()
-    if manifest.live != (manifest.published and manifest.published.version):
-        _emit(context, VERSION_LIVE, version=manifest.live)
+def wake_scoring(context: Context, was_live: int | None) -> None:
+    """Only on a change, or two runs that keep failing would wake each other for ever."""
+    if (live := context.store.read().live) != was_live:
+        _emit(context, VERSION_LIVE, version=live)

@@ -83,13 +83,14 @@ def _flow_for(goal: Goal, description: str) -> Flow[[str, int | None], list[Stag
         if deployment.id:
             log.info("%s: starting %s", file.spec.name, goal)
         with showing_log(), attended(file, goal, limit) as context:
+            was_live = context.store.read().live
             try:
                 return _reach(context, goal)
             finally:
                 if goal == "score" and not limit:
                     events.wake_training(context)
                 elif goal in ("train", "retrain") and not limit:
-                    events.wake_scoring(context)
+                    events.wake_scoring(context, was_live)
 
     reach_goal.__name__ = reach_goal.__qualname__ = goal
     return flow(name=f"textmill-{goal}", description=description, persist_result=False)(reach_goal)

@@ -3,7 +3,6 @@
 Raise a stage's number when the same inputs start to give another output.
 """
 
-from textmill.errors import UserError
 from textmill.fingerprint import fingerprint
 from textmill.models.folder import Tokenization
 from textmill.tasks.base import identify
@@ -24,13 +23,9 @@ def training_inputs(context: Context, manifest: Manifest) -> str:
 def label_inputs(context: Context, manifest: Manifest) -> str | None:
     """Of the labelled rows alone. None if there are none, or they cannot be read now."""
     spec = context.spec
-    try:
-        selections = context.selections_of("train")
-    except UserError:
+    if not context.can_read("train", manifest):
         return None
-    if not selections or any(set(each.sources) - set(manifest.sources) for each in selections):
-        return None
-    inputs = [(each.key, each.inputs(manifest)) for each in selections]
+    inputs = [(each.key, each.inputs(manifest)) for each in context.selections_of("train")]
     return fingerprint(inputs, spec.task, spec.text, spec.label_names)
 
 

@@ -11,7 +11,7 @@ from textmill.spec.load import PipelineFile
 from textmill.tasks.digests import Digests
 from textmill.tasks.selection import Selection
 from textmill.warehouse.database import connect
-from textmill.warehouse.manifest import Version
+from textmill.warehouse.manifest import Manifest, Version
 from textmill.warehouse.store import Store
 
 
@@ -31,8 +31,8 @@ class Context:
         self.limit = limit
         """In a trial, how many rows each source gives."""
         self.started_at = datetime.now(UTC)
-        self.recorded_error: Exception | None = None
-        """The latest one that the view `runs` has."""
+        self.recorded_errors: list[Exception] = []
+        """Those that the view `runs` has."""
         self._warnings: set[str] = set()
 
     @cached_property
@@ -72,6 +72,14 @@ class Context:
             if isinstance(error := self._parsed[key], UserError):
                 raise error
         return [self.selections[key] for key in keys]
+
+    def can_read(self, section: str, manifest: Manifest) -> bool:
+        """Whether the section's queries are valid, and all their sources stored."""
+        parsed = [each for key, each in self._parsed.items() if key.split(".")[0] == section]
+        return bool(parsed) and all(
+            isinstance(each, Selection) and set(each.sources) <= set(manifest.sources)
+            for each in parsed
+        )
 
     def has_folder(self, folder: str) -> bool:
         """A person may delete a model's folder, to have it made again."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -31,69 +32,103 @@ Wrap = Callable[[Stage, Callable[[], StageRun]], StageRun]
 
 
 def execute(context: Context, goal: Goal, wrap: Wrap = lambda _, step: step()) -> list[StageRun]:
-    if goal == "retrain":
-        retraining.request(context)
     execution = _Execution(context, goal, wrap)
-    with context.store.lock("ingest"):
-        runs.record_killed(context)
-        execution.run_if_due("ingest")
-    context.digests.save()
-    if goal != "ingest" and execution.stages:
-        check_pipeline(context, goal)
-    # What the monitor finds may call for a retraining.
-    if execution.update() and execution.is_due("train"):
-        execution.update()
-    if "train" in execution.stages:
-        retraining.settle_if_unchanged(context)
+    try:
+        execution.reach()
+    except Exception:
+        ingest_failed = "ingest" in execution.started and not execution.done
+        if has_night_to_save(context, goal) and not (goal == "score" and ingest_failed):
+            # The first error is the one to show. A stage records its own.
+            with suppress(Exception):
+                _Execution(context, "score", wrap).save_the_night(execution.started)
+        raise
     return execution.done
+
+
+def has_night_to_save(context: Context, goal: Goal) -> bool:
+    """Whether a fault on the side of training still leaves rows to score or labels to count."""
+    manifest = context.store.read()
+    return bool(
+        goal in ("run", "score") and context.spec.score and (manifest.live or manifest.weights)
+    )
 
 
 class _Execution:
     def __init__(self, context: Context, goal: Goal, wrap: Wrap) -> None:
         self._context, self._goal, self._wrap = context, goal, wrap
-        self.stages, self.done = stages_of(context, goal), list[StageRun]()
+        self._stages, self.started, self.done = (
+            stages_of(context, goal),
+            set[Stage](),
+            list[StageRun](),
+        )
 
-    def is_due(self, stage: Stage) -> str | None:
-        return reason_for(stage, self._context, self._goal) if stage in self.stages else None
+    def reach(self) -> None:
+        context = self._context
+        if self._goal == "retrain":
+            retraining.request(context)
+        self._ingest()
+        if self._goal != "ingest" and self._stages:
+            check_pipeline(context, self._goal)
+        self._update_model_and_table()
+        # What the monitor finds may call for a retraining.
+        if self._monitor() and self._is_due("train"):
+            self._update_model_and_table()
+            self._monitor()
+        if "train" in self._stages:
+            retraining.settle_if_unchanged(context)
 
-    def run_if_due(self, *stages: Stage) -> bool:
+    def save_the_night(self, tried: set[Stage]) -> None:
+        """Score with the live model, unless it was scoring that failed."""
+        self._ingest()
+        try:
+            if "score" not in tried and self._context.store.read().live:
+                check_pipeline(self._context, "score")
+                self._run_if_due("score")
+        finally:
+            self._monitor()
+
+    def _is_due(self, stage: Stage) -> str | None:
+        return reason_for(stage, self._context, self._goal) if stage in self._stages else None
+
+    def _run_if_due(self, *stages: Stage) -> bool:
         count = len(self.done)
         for stage in stages:
-            if reason := self.is_due(stage):
+            if reason := self._is_due(stage):
                 log.info("%s: %s", stage, reason)
+                self.started.add(stage)
                 self.done.append(self._wrap(stage, partial(_run, stage, self._context, self._goal)))
         return len(self.done) > count
 
-    def update(self) -> bool:
-        """All after ingest. The result is whether the monitor ran."""
-        if any(map(self.is_due, _MODEL_STAGES)):
-            # Where a model is live, neither a training elsewhere nor a failed one costs the night.
-            can_score = "score" in self.stages and self._context.store.read().live is not None
-            try:
-                updated = self._update_model(wait=not can_score)
-            except Exception:
-                if can_score:
-                    self.run_if_due("score")
-                raise
-            if not updated:
+    def _ingest(self) -> None:
+        with self._context.store.lock("ingest"):
+            runs.record_killed(self._context)
+            self._run_if_due("ingest")
+        self._context.digests.save()
+
+    def _update_model_and_table(self) -> None:
+        if any(map(self._is_due, _MODEL_STAGES)):
+            can_score = "score" in self._stages and self._context.store.read().live is not None
+            if not self._update_model(wait=not can_score):
                 log.info("another run is training, so the live model scores first")
-                self.run_if_due("score")
+                self._run_if_due("score")
                 if self._goal == "run":
                     self._update_model(wait=True)
-        self.run_if_due("score")
+        self._run_if_due("score")
+
+    def _update_model(self, wait: bool) -> bool:
+        with self._context.store.lock("train", wait) as held:
+            if held:
+                self._run_if_due(*_MODEL_STAGES)
+        return held
+
+    def _monitor(self) -> bool:
         try:
-            return self.run_if_due("monitor")
+            return self._run_if_due("monitor")
         except TextmillError as error:
             # The predictions are out, and a fault in the labels is no reason to fail the night.
             with self._context.store.commit() as manifest:
                 raise_alert(self._context, manifest, "failure", f"Monitoring failed: {error}")
             return False
-
-    def _update_model(self, wait: bool) -> bool:
-        with self._context.store.lock("train", wait) as held:
-            if held:
-                self.run_if_due(*_MODEL_STAGES)
-        return held
 
 
 def _run(stage: Stage, context: Context, goal: Goal) -> StageRun:

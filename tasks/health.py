@@ -11,6 +11,7 @@ from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import Changes, find_changes
 from textmill.tasks.planner import plan
+from textmill.tasks.preflight import check_pipeline
 from textmill.tasks.retraining import low_metrics
 from textmill.tasks.runs import KILLED, unfinished
 from textmill.tasks.score.selected import select_rows
@@ -67,6 +68,9 @@ def check_health(context: Context) -> Health:
         health.problems += _stale_sources(context, changes, now)
         health.problems += [] if health.running else _missed_tick(context, manifest, changes, now)
         health.backlog_rows = _backlog(context, manifest)
+        if health.out_of_date and "ingest" not in health.out_of_date and context.store.exists:
+            with suppress(PermissionError):
+                check_pipeline(context, "run")
     except TextmillError as error:
         health.problems.append(f"The next run would fail: {error}")
         health.backlog_rows = None
@@ -90,7 +94,8 @@ def _unmended(latest: list[Run], due: list[str]) -> Iterator[str]:
     """A fault stands while its stage has not run since, and still has to."""
     for place, run in enumerate(latest):
         since = {each.stage for each in latest[:place]}
-        stands = bool(due and not since) if run.stage == "plan" else run.stage in set(due) - since
+        stands = run.stage in set(due) - since
+        stands |= run.stage == "plan" and bool(due) and since <= {"ingest", "monitor"}
         if stands and run.state in ("failed", "killed"):
             yield f"The last {run.stage} did not end well: {run.message}"
 
@@ -142,8 +147,7 @@ def _backlog(context: Context, manifest: Manifest) -> int | None:
     published, score = manifest.published, context.spec.score
     if not score:
         return 0
-    sources = {name for each in context.selections_of("score") for name in each.sources}
-    if not manifest.live or not sources <= set(manifest.sources):
+    if not manifest.live or not context.can_read("score", manifest):
         return None
     current = published and (published.version == manifest.live or score.rescore == "new")
     if published and current and published.inputs == addresses.scoring_inputs(context, manifest):

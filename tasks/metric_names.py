@@ -1,13 +1,17 @@
 """The metrics that a pipeline file may set limits on."""
 
+from collections.abc import Container
+
 from textmill.errors import UserError, did_you_mean
-from textmill.spec.operations import MAIN_METRIC
+from textmill.spec.operations import EVERY_CLASS, MAIN_METRIC
 from textmill.spec.schema import Spec
 
 _LOWER_IS_BETTER = {"brier", "loss", "mae", "rmse"}
 
 
-def resolve(task: str, key: str, limits: dict[str, float]) -> dict[str, float]:
+def resolve(
+    task: str, key: str, limits: dict[str, float], reported: Container[str] = ()
+) -> dict[str, float]:
     """The limits under the metrics' own names. `key` is where the file has them."""
     # Imported only now, since it loads NumPy.
     from textmill.models.objectives import objective_class
@@ -19,7 +23,9 @@ def resolve(task: str, key: str, limits: dict[str, float]) -> dict[str, float]:
             f"{key} names {name!r}, but for {task} it takes {', '.join(valid) or 'no metric'}."
             f"{did_you_mean(name, valid)}"
         )
-    return {valid[0] if name == MAIN_METRIC else name: limit for name, limit in limits.items()}
+    # Which metrics `embed` has depends on its data.
+    main = next((each for each in valid if each in reported), valid[0] if valid else "")
+    return {main if name == MAIN_METRIC else name: limit for name, limit in limits.items()}
 
 
 def check_metric_names(spec: Spec) -> None:
@@ -28,3 +34,11 @@ def check_metric_names(spec: Spec) -> None:
         resolve(spec.task, "promote.at_most", spec.promote.at_most)
     if spec.retrain and spec.retrain.metric_below:
         resolve(spec.task, "retrain.metric_below", spec.retrain.metric_below)
+
+
+def check_label_names(spec: Spec, outputs: list[str]) -> None:
+    labels = [name.removeprefix("B-") for name in outputs] if spec.task == "tag" else outputs
+    for name in set(spec.promote.per_class if spec.promote else ()) - {EVERY_CLASS, *labels}:
+        raise UserError(
+            f"promote.per_class names {name!r}, which no row has.{did_you_mean(name, labels)}"
+        )

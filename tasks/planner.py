@@ -12,7 +12,7 @@ from textmill.tasks.ingest.changes import find_changes, pass_over
 from textmill.tasks.retraining import FIRST_TRAINING, reason_to_retrain
 from textmill.tasks.score.selected import carried_versions
 from textmill.tasks.selection import Selection
-from textmill.warehouse.manifest import Manifest, Weights
+from textmill.warehouse.manifest import Manifest, Version, Weights
 
 Stage = Literal["ingest", "features", "train", "export", "promote", "score", "monitor"]
 Goal = Literal["run", "ingest", "train", "retrain", "score", "publish"]
@@ -63,9 +63,10 @@ def stages_of(context: Context, goal: Goal) -> list[Stage]:
 
 
 def _can_publish_again(context: Context) -> bool:
-    manifest, selections = context.store.read(), context.selections_of("score")
-    stored = all(name in manifest.sources for each in selections for name in each.sources)
-    return bool(selections and stored and manifest.live)
+    manifest = context.store.read()
+    return bool(
+        context.selections_of("score") and context.can_read("score", manifest) and manifest.live
+    )
 
 
 def selections_for(context: Context, goal: Goal) -> list[Selection]:
@@ -220,14 +221,21 @@ def _score(context: Context, manifest: Manifest) -> str | None:
 
 
 def _monitor(context: Context, manifest: Manifest) -> str | None:
-    live, monitored = manifest.live and manifest.version(manifest.live), manifest.monitored
-    if not live or not context.fits(live) or not context.has_folder(live.folder):
-        return None
+    live, monitored = watched_version(context, manifest), manifest.monitored
     if monitored and monitored.inputs == addresses.monitoring_inputs(context, manifest):
         return None
-    if addresses.label_inputs(context, manifest) not in (None, live.label_inputs):
-        return "the labelled rows changed since the live version was trained"
-    return "drift calls for rows to review" if manifest.alarms else None
+    trained_with = live or (manifest.weights.training_set if manifest.weights else None)
+    if trained_with and addresses.label_inputs(context, manifest) not in (
+        None,
+        trained_with.label_inputs,
+    ):
+        return "the labelled rows have changed since training"
+    return "drift calls for rows to review" if live and manifest.alarms else None
+
+
+def watched_version(context: Context, manifest: Manifest) -> Version | None:
+    live = manifest.version(manifest.live) if manifest.live else None
+    return live if live and context.fits(live) and context.has_folder(live.folder) else None
 
 
 _REASONS: dict[Stage, Callable[[Context, Manifest], str | None]] = {

@@ -53,9 +53,9 @@ def record_killed(context: Context) -> None:
 
 
 def record_failure(context: Context, stage: str, started_at: datetime, error: Exception) -> None:
-    if error is context.recorded_error:
+    if error in context.recorded_errors:
         return
-    context.recorded_error = error
+    context.recorded_errors.append(error)
     seconds = (datetime.now(UTC) - started_at).total_seconds()
     # On a full disk this fails too, and the first error is the one to show.
     with suppress(OSError, duckdb.Error, TextmillError):

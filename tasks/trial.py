@@ -9,6 +9,7 @@ from textmill.spec.load import PipelineFile
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.planner import Goal
+from textmill.tasks.upgrade import make_current
 from textmill.warehouse.store import Store
 
 
@@ -19,7 +20,7 @@ def trial_store(real: Store) -> Store:
 @contextmanager
 def open_context(file: PipelineFile, goal: Goal, limit: int | None = None) -> Iterator[Context]:
     real = Context(file)
-    real.store.repair_catalog()
+    make_current(real)
     if limit is None:
         yield real
         real.digests.save()
@@ -33,7 +34,8 @@ def open_context(file: PipelineFile, goal: Goal, limit: int | None = None) -> It
             trial.hub_commits = manifest.hub_commits
             if goal == "score" and manifest.live and (file.spec.train or _is_live(real)):
                 # A trial of scoring borrows the live model, without its outputs.
-                empty: dict[str, object] = {"outputs": [], "unchecked": [], "reports": {}}
+                empty: dict[str, object] = {"reports": {}}
+                empty |= {name: [] for name in ("outputs", "unchecked", "known", "references")}
                 version = manifest.version(manifest.live).model_copy(update=empty)
                 trial.versions, trial.live = [version], version.version
                 link = store.folder / version.folder

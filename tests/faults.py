@@ -19,7 +19,8 @@ from textmill.flows.attend import attended
 from textmill.spec.load import PipelineFile
 from textmill.tasks.executor import execute
 
-ROWS_A_NIGHT = 150
+ROWS_A_NIGHT = 600
+"""Enough for int8 from the start, whose outputs are checked before they count."""
 COMPARED = (
     "select * exclude (scored_at) from p.predictions order by id",
     "select * exclude (scored_at) from p.prediction_history order by id, model_version",
@@ -101,7 +102,7 @@ class FaultRun:
     def __init__(self, folder, seed=0):
         self._folder, self._rng, self._night = folder, random.Random(seed), 0
         self.kills, self.faults, self.reads = Counter(), Counter(), 0
-        self._texts = tiny.labelled_rows(20_000)
+        self._texts = tiny.labelled_rows(40_000)
         encoder = tiny.save(folder / "encoder")
         classifier = tiny.save(folder / "classifier", labels=list(tiny.TOPICS))
         self.broken, self.unbroken = (Project(folder / name) for name in ("broken", "unbroken"))
@@ -122,9 +123,7 @@ class FaultRun:
         start, self._night = self._night * ROWS_A_NIGHT, self._night + 1
         rows = [(start + i, text) for i, (text, _) in enumerate(self._texts[start:][:ROWS_A_NIGHT])]
         # Some are of rows that are scored, and so count in `live_metrics`.
-        labelled = (
-            self._texts[start:][:40] + self._texts[::-1][start * 4 :][: 400 if not start else 40]
-        )
+        labelled = self._texts[start:][:40] + self._texts[::-1][start:][: 400 if not start else 40]
         for project in (self.broken, self.unbroken):
             project.write_csv(f"inbox/{self._night:03}.csv", "id,text", rows)
             if labels:

@@ -44,12 +44,21 @@ class Api(httpx.Client):
     def __init__(self, port, **options):
         super().__init__(base_url=f"http://127.0.0.1:{port}/api", timeout=60, **options)
 
+    def request(self, *arguments, **options):
+        """The server answers 503 while its SQLite file is busy, and wants the call again."""
+        for _ in range(10):
+            if (response := super().request(*arguments, **options)).status_code != 503:
+                break
+            time.sleep(0.5)
+        return response
+
     def all(self, kind, **filters):
         return self.post(f"/{kind}/filter", json=filters).raise_for_status().json()
 
     def start(self, name, **run):
         deployment = self.get(f"/deployments/name/{name}").raise_for_status().json()
-        return self.post(f"/deployments/{deployment['id']}/create_flow_run", json=run).json()["id"]
+        created = self.post(f"/deployments/{deployment['id']}/create_flow_run", json=run)
+        return created.raise_for_status().json()["id"]
 
     def state(self, run):
         return self.get(f"/flow_runs/{run}").json()["state_type"]

@@ -34,7 +34,7 @@ def test_plan_says_why_and_changes_nothing(scored, textmill):
 def test_reading_a_pipeline_that_never_ran_makes_no_warehouse(project, textmill):
     project.write("a.csv", "text\nhi\n")
     project.configure(sources={"data": "a.csv"}, score={"from": "data"})
-    assert [textmill(command, project)[0] for command in ("plan", "status")] == [0, 0]
+    assert [textmill(command, project)[0] for command in ("plan", "status")] == [0, 1]
     assert "no predictions yet" in textmill("sql", project, "from predictions")[2]
     assert "no live model" in textmill("predict", project, "hi")[2]
     assert not project.warehouse.exists()

@@ -45,7 +45,18 @@ def test_drift_alarms_once_and_fills_the_review_queue(trained, receiver):
     trained.write_csv("inbox/5.csv", "text,truth", tiny.labelled_rows(300, seed=6))
     pipeline.score()
     assert pipeline.health().healthy and not trained.training_is_due()
+    trained.write_csv("labelled/3.csv", "text,label", [(queue[1][1], "ham")])
+    pipeline.score()
+    assert set(trained.column("select _file from review_queue")) <= {"inbox/3.csv", "inbox/4.csv"}
+    assert trained.value("select count(*) from review_queue") == 199
     assert [each["kind"] for each in receiver.received] == ["drift"]
+
+
+@pytest.mark.parametrize("text", ["ERROR 500", ""])
+def test_a_broken_feed_is_drift(trained, text):
+    trained.write_csv("inbox/2.csv", "text,truth", [(text, "spam")] * 300)
+    trained.pipeline.score()
+    assert "text_length" in trained.column(ALARMS)
 
 
 def test_live_metrics_take_late_labels_and_leave_out_trained_rows(trained):

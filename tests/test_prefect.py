@@ -106,18 +106,19 @@ def deployments_of(api, name):
     return {each["entrypoint"].split(".")[-1]: each for each in found}
 
 
-def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, trained, textmill):
+def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, project, textmill):
     api, environment = server
     pools = ("--train-pool", "big", "--score-pool", "small")
-    trained.configure(
+    project.configure(
         name="twice",
+        train={"from": "labelled"},
         score={"from": "inbox", "schedule": "30 2 * * *", "timezone": "Europe/Berlin"},
         retrain={"schedule": "0 3 * * 0"},
     )
 
     def deployed():
         with temporary_settings({"api.url": environment["PREFECT_API_URL"]}):
-            assert textmill("deploy", trained, *pools)[0] == 0
+            assert textmill("deploy", project, *pools)[0] == 0
         triggers = [each for each in api.all("automations") if each["name"].startswith("twice")]
         found = deployments_of(api, "twice").items()
         return len(triggers), {
@@ -144,7 +145,7 @@ def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, trained, te
     ]
     assert len(days) == len(set(days)) == 366
 
-    trained.configure(score={"from": "inbox"}, retrain=None, train=None)
+    project.configure(score={"from": "inbox"}, retrain=None, train=None)
     assert deployed() == (1, {"score": (first["score"][0], "small", 0)})
 
 

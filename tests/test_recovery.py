@@ -58,3 +58,15 @@ def test_history_outlives_a_change_of_a_columns_type(scored):
     )
     assert rows == [("98", "4"), ("99", "n/a")]
     assert scored.value("select count(*) from prediction_history") == 42
+
+
+@pytest.mark.parametrize("query", ["selec oops", "select text from labelled", "broken"])
+def test_run_scores_whatever_is_wrong_with_training(trained, query):
+    trained.write("inbox/2.csv", "text\nwin a prize\n")
+    trained.write("broken.csv", b"text,label\n\xff,a\n")
+    sources = {"broken": "broken.csv"} if query == "broken" else {}
+    sources |= {"labelled": "labelled/*.csv", "inbox": "inbox/*.csv"}
+    with pytest.raises(UserError):
+        trained.configure(sources=sources, train={"from": query}).run()
+    assert trained.value("select count(*) from predictions") == 801
+    assert not trained.pipeline.health().healthy

@@ -59,7 +59,7 @@ def test_a_first_model_that_misses_a_threshold_is_not_used(trained, project):
     limits = {
         "at_least": {"accuracy": 1.01, "macro_f1": 0},
         "at_most": {"loss": 0},
-        "per_class": {"*": {"recall": 1.01}, "ham": {"recall": 0}, "spa": {"f1": 0}},
+        "per_class": {"*": {"recall": 1.01}, "ham": {"recall": 0}},
     }
     pipeline = project.configure(
         model=trained.pipeline.status().model_folder,
@@ -71,18 +71,28 @@ def test_a_first_model_that_misses_a_threshold_is_not_used(trained, project):
     with pytest.raises(UserError, match="textmill promote") as refusal:
         pipeline.run()
     message = str(refusal.value)
-    for expected in ("accuracy is", "above 0", "recall of 'spam'", "Did you mean 'spam'"):
+    for expected in ("accuracy is", "above 0", "recall of 'spam'"):
         assert expected in message
     assert "macro_f1" not in message and "'ham'" not in message
+    project.write_csv("data.csv", "text,label", tiny.labelled_rows(220))
+    with pytest.raises(UserError, match="refused"):
+        project.configure(retrain={"new_labels": 20}).score()
+    assert project.training_is_due() == "20 new labels"
     pipeline.promote(1)
-    assert project.rows(BY_VERSION) == [(1, 200)]
+    assert project.rows(BY_VERSION) == [(1, 220)]
 
 
-def test_a_wrong_metric_name_is_found_before_training(trained):
-    pipeline = trained.configure(train=WEAKER, promote={"at_least": {"acuracy": 0.9}})
-    with pytest.raises(UserError, match="Did you mean 'accuracy'"):
-        pipeline.run()
-    assert trained.value("select count(*) from runs where stage = 'train'") == 1
+@pytest.mark.parametrize(
+    ("limits", "meant"),
+    [({"at_least": {"acuracy": 0.9}}, "accuracy"), ({"per_class": {"spa": {"f1": 0}}}, "spam")],
+)
+def test_a_wrong_name_is_found_before_training(trained, limits, meant):
+    with pytest.raises(UserError, match=f"Did you mean '{meant}'"):
+        trained.configure(train=WEAKER, promote=limits).run()
+    assert (
+        trained.value("select count(*) from runs where stage = 'train' and state = 'completed'")
+        == 1
+    )
 
 
 def test_a_renamed_label_waits_and_rescore_new_leaves_old_rows(scored, tmp_path):
@@ -108,7 +118,10 @@ def test_a_renamed_label_waits_and_rescore_new_leaves_old_rows(scored, tmp_path)
     assert scored.value("select count(*) from prediction_history") == 41
 
     undone = scored.copy_to(tmp_path / "undone")
-    undone.pipeline.rollback()
+    checks = ["select count(*) = 1 from new_predictions"]
+    undone.configure(
+        score={"from": "inbox", "key": "id", "rescore": "new", "checks": checks}
+    ).rollback()
     assert undone.rows(BY_VERSION) == [(1, 40)] and undone.computed() == 1
     scored.configure(score={"from": "inbox", "key": "id"}).score()
     assert scored.rows(BY_VERSION) == [(2, 40)] and scored.computed() == 39

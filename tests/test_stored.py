@@ -32,11 +32,13 @@ def test_a_stored_warehouse_opens_whole(tmp_path, number):
     for view, (columns, digest) in json.loads((tmp_path / "views.json").read_text()).items():
         assert contents(project, view, columns) == digest, view
     assert project.pipeline.predict("win a prize")["prediction"].to_pylist() == ["spam"]
-    project.write("inbox/new.csv", "id,text\nnew,rain and snow\n7,forgotten\n")
-    assert stages(project.pipeline.score())[:2] == ["ingest", "score"] and project.computed() == 1
+    project.write("inbox/new.csv", "id,text\nnew,rain and snow\n")
+    assert project.pipeline.evaluate(rows="labelled")["value"][1].as_py() == 480
+    assert "score" in stages(project.pipeline.score()) and project.computed() == 1
     project.pipeline.rollback()
     assert project.rows("select distinct model_version from predictions") == [(1,)]
     assert project.computed() == 1
+    assert project.pipeline.store.read().format_version == FORMAT_VERSION
 
 
 def store_current_format(folder):

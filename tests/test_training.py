@@ -59,7 +59,7 @@ def test_a_trained_folder_is_a_model_for_another_pipeline(trained, project):
 def test_only_what_changes_the_model_retrains(trained):
     assert trained.configure(score={"from": "inbox", "schedule": "0 3 * * *"}).plan() == []
     reworded = {"from": "from labelled order by text", "epochs": 3, "device": "cpu"}
-    assert stages(trained.configure(train=reworded).run()) == ["features"]
+    assert stages(trained.configure(train=reworded).run()) == ["features", "monitor"]
     assert trained.computed("features") == 0
     pipeline = trained.configure(train=reworded | {"method": "probe"})
     assert [step.stage for step in pipeline.plan()] == ["train", "export", "promote", "score"]
@@ -70,7 +70,8 @@ def test_only_what_changes_the_model_retrains(trained):
 
 def test_new_data_retrains_unless_a_retrain_section_decides(trained):
     trained.write_csv("labelled/2.csv", "text,label", MORE[:20])
-    assert stages(trained.configure(retrain={"new_labels": 30}).run()) == ["ingest", "features"]
+    pipeline = trained.configure(retrain={"new_labels": 30})
+    assert stages(pipeline.run()) == ["ingest", "features", "monitor"]
     assert trained.pipeline.plan() == []
     assert trained.configure(retrain=None).plan()[0].reason == "the training data changed"
     trained.write_csv("labelled/3.csv", "text,label", MORE[20:])

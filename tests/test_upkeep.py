@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from project import stages
 
 from textmill import UserError
 from textmill.warehouse import store
@@ -42,7 +43,7 @@ def test_forgotten_rows_leave_no_trace_and_do_not_return(trained, textmill):
     assert trained.value("select count(*) from predictions") == 802
 
     (trained.folder / "inbox/2.csv").unlink()
-    trained.write("inbox/3.csv", f"text,truth\n{SECRET},ham\nsnow,\n")
+    trained.write("inbox/3.csv", f"text,truth\n{SECRET},ham\n{SECRET},a,b\nsnow,\n")
     trained.write("labelled/2.csv", f"text,label\n{SECRET},ham\nlunch now,ham\n")
     assert "1 forgotten" in pipeline.run()[0].outcome.summary
     pipeline.ingest(limit=5000)
@@ -61,9 +62,54 @@ def test_forgetting_a_key_takes_its_earlier_texts_too(scored):
         "prediction_history": 2,
     }
     scored.write("inbox/4.csv", f"id,text\n99,{SECRET} again\n")
-    pipeline.score()
+    assert stages(pipeline.score()) == ["ingest"] and traces(scored, "qx7") == []
+    assert scored.value("select count(*) from predictions") == 40
+
+
+def test_a_condition_means_the_sources_columns_and_not_ours(scored):
+    for text in ("rain", "snow"):
+        scored.write("inbox/2.csv", f"id,text,status\n97,{text},open\n98,{SECRET},shut\n")
+        scored.pipeline.score()
+    erased = scored.pipeline.forget("status <> 'open'")
+    assert erased == {"inbox": 1, "predictions": 1, "prediction_history": 1}
+    assert scored.pipeline.plan() == []
+
+
+def test_an_equal_id_of_a_joined_source_is_another_thing(scored):
+    scored.write("people.csv", f"id,name\n8,{SECRET}\n")
+    scored.write("inbox/2.csv", "id,text,person\n99,win,8\n")
+    rows = "select inbox.id, text, name from inbox left join people on person = people.id"
+    sources = {"inbox": "inbox/*.csv", "people": "people.csv"}
+    scored.configure(sources=sources, score={"from": rows, "key": "id"}).score()
+    assert set(scored.pipeline.forget("id = '8'", "people").values()) == {1}
     assert traces(scored, "qx7") == []
-    assert (scored.value("select count(*) from predictions"), scored.computed()) == (40, 0)
+    scored.pipeline.score()
+    assert scored.value("select count(*) from predictions") == 41
+
+
+def test_rows_that_left_their_source_or_the_table_are_found_and_stay_out(scored):
+    mirror = {"path": "inbox/*.csv", "mode": "mirror"}
+    file = scored.write("inbox/2.csv", content := f"id,text\n99,{SECRET}\n")
+    scored.configure(sources={"inbox": mirror}).score()
+    file.unlink()
+    scored.write("other.csv", "text\nrain\n")
+    scored.configure(sources={"inbox": mirror, "other": "other.csv"}, score={"from": "other"})
+    scored.pipeline.score()
+    scored.configure(
+        sources={"inbox": mirror, "other": "other.csv"}, score={"from": "inbox", "key": "id"}
+    )
+    assert scored.pipeline.forget("id = '99'")["prediction_history"] == 1
+    file.write_text(content)
+    scored.pipeline.score()
+    scored.configure(sources={"mail": "inbox/"}, score={"from": "mail", "key": "id"}).score()
+    assert traces(scored, "qx7") == []
+
+
+def test_a_broken_file_or_query_does_not_stop_it(trained):
+    text = trained.value("select text from labelled limit 1")
+    trained.write("inbox/2.csv", b"text\n\xff\n")
+    erased = trained.configure(train={"from": "selec oops"}).forget(f"text = '{text}'")
+    assert erased["labelled"] == 1 and traces(trained, repr(text)) == []
 
 
 def test_rows_that_only_look_alike_stay(project):
@@ -71,6 +117,9 @@ def test_rows_that_only_look_alike_stay(project):
     assert project.pipeline.forget("_row in (1, 3)") == {"data": 2}
     again = project.ingest("a.csv", "text,who\nthanks,a\nthanks,b\n,c\n,d\nthanks,e\n")
     assert [who for _, who in again] == ["b", "d", "e"]
+    project.ingest("b.csv", "text,who\nthanks,a\nhello,b\n")
+    project.pipeline.forget("_row = 1")
+    assert len(project.ingest("b.csv", "text,who\nthanks,a\nhello,b\nthanks,c\n")) == 2
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_a_training_does_not_delay_the_night(trained):
     trained.write_csv("labelled/2.csv", "text,label", tiny.labelled_rows(8, seed=2))
     trained.write_csv("inbox/2.csv", "id,text", NEW)
     with FileLock(trained.stored / "locks/train.lock"):
-        assert stages(trained.pipeline.score()) == ["ingest", "score"]
+        assert stages(trained.pipeline.score()) == ["ingest", "score", "monitor"]
 
 
 def test_a_long_rescore_shows_the_old_table_with_new_rows_until_it_is_whole(scored, monkeypatch):

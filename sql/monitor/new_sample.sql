@@ -1,4 +1,5 @@
-with chosen as (select distinct _text_hash from _new_texts order by _text_hash limit $limit)
-select distinct on (_text_hash) *
-from (from _new_texts semi join chosen using (_text_hash))
-join (from _outputs semi join chosen using (_text_hash)) using (_text_hash)
+-- Of rows, not of distinct texts: a feed that repeats one error message has drifted.
+with chosen as (from _new_texts order by hash(_position) limit $limit)
+from chosen
+left join (from _outputs semi join chosen using (_text_hash)) using (_text_hash)
+order by _text_hash nulls last

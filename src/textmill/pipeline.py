@@ -6,7 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from textmill.errors import TextmillError
 from textmill.flows.dispatch import reach
+from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context
 from textmill.tasks.estimates import with_estimates
@@ -16,6 +18,7 @@ from textmill.tasks.planner import Goal, Step, plan
 from textmill.tasks.registry import live
 from textmill.tasks.status import Status, status
 from textmill.tasks.trial import trial_store
+from textmill.tasks.upgrade import make_current
 from textmill.tasks.upkeep.garbage import collect
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.reading import run_query
@@ -45,7 +48,7 @@ class Pipeline:
         context = Context(PipelineFile.read(self.path))
         if self._is_trial:
             context.store = trial_store(context.store)
-        context.store.repair_catalog()
+        make_current(context)
         return context
 
     def _reach(self, goal: Goal, limit: int | None) -> list[StageRun]:
@@ -128,8 +131,14 @@ class Pipeline:
         """Erase the records that meet a SQL condition, and return the rows by table."""
         from textmill.tasks.upkeep.forget import forget
 
-        # Files that still wait may have such records too.
-        self.ingest()
+        try:
+            # Files that still wait may have such records too.
+            if not dry_run:
+                self.ingest()
+        except TextmillError as error:
+            log.warning(
+                "Only stored records are erased. Do it again once this is mended: %s", error
+            )
         return forget(self._context(), where, source, dry_run)
 
     def predict(self, texts: str | Sequence[str | Sequence[str | None] | None]) -> pa.Table:

@@ -23,7 +23,7 @@ from textmill.tasks.export.probes import with_outputs
 from textmill.tasks.export.reports import measure
 from textmill.tasks.export.rows import RealRows
 from textmill.tasks.export.samples import divide
-from textmill.tasks.features.labelled import text_key
+from textmill.tasks.features.labelled import hashed_examples
 from textmill.tasks.features.tokens import Tokens
 from textmill.tasks.monitor.references import stage_references
 from textmill.warehouse.manifest import Manifest, Version, Weights
@@ -112,8 +112,7 @@ def _describe(
         version.settings, version.weights = weights.chosen, weights.fingerprint
         version.trained_because = weights.reason
         version.label_inputs = weights.training_set.label_inputs
-        known = f"{text_key(context)} as text_key, md5(label)::uuid as label_hash, split"
-        version.known = [workspace.write(f"select {known} from _examples")]
+        version.known = [workspace.write(hashed_examples(weights, "_examples"))]
 
 
 def _open_own(source: Path, folder: Path) -> tuple[Network, ModelInfo]:

@@ -6,7 +6,7 @@ from textmill.errors import UserError
 from textmill.tasks.context import Context
 from textmill.tasks.features.columns import example_label, example_texts
 from textmill.tasks.selection import Columns, Selection, named_texts
-from textmill.warehouse.manifest import Manifest
+from textmill.warehouse.manifest import Manifest, Weights
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.workspace import Workspace
 
@@ -27,6 +27,14 @@ def stored_texts(context: Context) -> str:
 def text_key(context: Context) -> str:
     """SQL that is equal for examples that a model cannot tell apart."""
     return _EITHER_WAY if context.spec.task == "embed" else f"text_key({context.text_columns})"
+
+
+def hashed_examples(weights: Weights, examples: str) -> str:
+    """SQL for what a version remembers of its examples."""
+    key = (
+        _EITHER_WAY if weights.task == "embed" else f"text_key(text{', text_pair' * weights.pairs})"
+    )
+    return f"select {key} as text_key, md5(label)::uuid as label_hash, split from {examples}"
 
 
 def labelled_rows(

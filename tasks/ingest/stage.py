@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections import defaultdict
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -15,11 +16,10 @@ from textmill.tasks.ingest.files import File
 from textmill.tasks.ingest.loading import Loaded, Loader
 from textmill.tasks.ingest.replacement import Replacement, starts_with
 from textmill.tasks.ingest.sampling import keep_sample
-from textmill.tasks.ingest.tombstones import drop_records
+from textmill.tasks.ingest.tombstones import drop_forgotten
+from textmill.tasks.runs import record_failure
 from textmill.warehouse.compaction import Compactor
 from textmill.warehouse.manifest import Load, SourcePart, StoredSource
-from textmill.warehouse.queries import read_parquet
-from textmill.warehouse.store import Store
 from textmill.warehouse.views import source_view
 from textmill.warehouse.workspace import Workspace
 
@@ -36,6 +36,7 @@ def run(context: Context, needed: set[str]) -> Outcome:
                 summaries.append(f"{name}: {_summary(source)}")
         except (UserError, PassingError) as error:
             pass_over(context, name, needed, error)
+            record_failure(context, "ingest", datetime.now(UTC), error)
     shutil.rmtree(context.store.folder / "cache" / "downloads", ignore_errors=True)
     return Outcome("; ".join(summaries) or "nothing stored", rows_in=records)
 
@@ -46,7 +47,7 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
     with Workspace.open(context.store) as workspace:
         loaded = Loader(context, workspace, name, stored).load(_in_order(changes, context.limit))
         _refuse_side_files(name, changes.path, loaded)
-        _drop_forgotten(context, workspace, changes.stored_name, loaded)
+        drop_forgotten(context, workspace, changes.stored_name, loaded)
         if {load.digest for load in loaded.loads.values()} - {load.digest for load in stored.loads}:
             source.changed_at = context.started_at
         source.loads += loaded.loads.values()
@@ -82,14 +83,6 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
             manifest.sources.pop(changes.stored_name, None)
             manifest.sources[name] = source
     return source, loaded
-
-
-def _drop_forgotten(context: Context, workspace: Workspace, name: str, loaded: Loaded) -> None:
-    # A trial has a warehouse of its own, in which they must not return either.
-    real = Store(context.file.warehouse, context.spec.name)
-    for each in real.read().sources.get(name, StoredSource()).tombstones:
-        hashes, loads = read_parquet([real.parts / each.hashes.name]), list(loaded.loads.values())
-        loaded.parts = drop_records(workspace, loaded.parts, loads, each.columns, hashes)
 
 
 def _compact(workspace: Workspace, parts: list[SourcePart]) -> list[SourcePart]:

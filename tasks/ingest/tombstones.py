@@ -1,24 +1,48 @@
 """Keeps forgotten records out of a source, also when their file is read again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from textmill.tasks.context import Context
 from textmill.tasks.ingest.columns import describe
+from textmill.tasks.ingest.loading import Loaded
 from textmill.warehouse.manifest import Load, SourcePart
-from textmill.warehouse.queries import identifier, literal
+from textmill.warehouse.queries import identifier, literal, read_parquet
+from textmill.warehouse.rewriting import blanked
+from textmill.warehouse.store import Store
 from textmill.warehouse.workspace import Workspace
 
 NO_IDENTITY = "md5('')::uuid"
 
 
-def identity(part: SourcePart, columns: Sequence[str]) -> str:
+def identity(present: Iterable[str], columns: Sequence[str]) -> str:
     """SQL for the hash of a record's values as its file wrote them."""
-    stored = {name.casefold(): identifier(name) for name in part.types}
+    stored = {name.casefold(): identifier(name) for name in present}
     values = [
         f"named({literal(name)}, {stored[name]}::varchar)"
         for name in map(str.casefold, columns)
         if name in stored
     ]
     return f"md5(concat({', '.join([literal(''), *values])}))::uuid"
+
+
+def drop_forgotten(context: Context, workspace: Workspace, name: str, loaded: Loaded) -> None:
+    # A trial has a warehouse of its own, in which they must not return either.
+    real, loads = Store(context.file.warehouse, context.spec.name), list(loaded.loads.values())
+    for other, source in real.read().sources.items():
+        # The same files may come under a new name.
+        if other != name and (
+            other in context.spec.sources
+            or loaded.loads.keys().isdisjoint(each.file for each in source.loads)
+        ):
+            continue
+        for each in source.tombstones:
+            hashes = read_parquet([real.parts / each.hashes.name])
+            loaded.parts = drop_records(workspace, loaded.parts, loads, each.columns, hashes)
+        if source.erased_rejects:
+            hashes = read_parquet(real.parts / part.name for part in source.erased_rejects)
+            loaded.rejects = blanked(
+                workspace, loaded.rejects, "raw", f"md5(raw)::uuid in (from {hashes})"
+            )
 
 
 def drop_records(
@@ -31,7 +55,10 @@ def drop_records(
     """The parts without the records whose identity the scan `hashes` has. `loads` count them."""
     kept, by_number = [], {load.number: load for load in loads}
     for part in parts:
-        scan, forgotten = workspace.scan([part]), f"{identity(part, columns)} in (from {hashes})"
+        scan, forgotten = (
+            workspace.scan([part]),
+            f"{identity(part.types, columns)} in (from {hashes})",
+        )
         counts = f"select load_of(_order), count(*) from {scan} where {forgotten} group by 1"
         if not (dropped := workspace.rows(counts)):
             kept.append(part)

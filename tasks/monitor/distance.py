@@ -11,7 +11,7 @@ from textmill.models.batch import Floats, Ints
 # Coarse bins, so that a shift of no consequence, such as int8's rounding, does not count.
 _EDGES = {
     "confidence": np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9]),
-    "text_length": 2 ** np.arange(2, 20, 0.5),
+    "text_length": np.append(0, 2 ** np.arange(2, 20, 0.5)),
     "unknown_token_rate": np.array([0, 0.05, 0.2]),
 }
 # The question is asked every night, for each signal.

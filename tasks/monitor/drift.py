@@ -12,7 +12,7 @@ from textmill.spec.operations import USUAL_DRIFT
 from textmill.tasks.alerts import raise_alert
 from textmill.tasks.context import Context
 from textmill.tasks.monitor.distance import Shift
-from textmill.tasks.monitor.signals import SAMPLE_ROWS, signals_of
+from textmill.tasks.monitor.signals import SAMPLE_ROWS, joined, signals_of, with_text
 from textmill.warehouse.compaction import append_rows
 from textmill.warehouse.manifest import Drift, Manifest, Part
 from textmill.warehouse.queries import literal, query
@@ -54,18 +54,20 @@ def measure_drift(
     sample = workspace.table(query("monitor/new_sample", limit=SAMPLE_ROWS))
     if not len(sample):
         return None
-    pooled = pa.concat_tables([*_read(workspace, state.pool), signals_of(scorer, sample, sample)])
+    pooled = joined([*_read(workspace, state.pool), signals_of(scorer, sample, with_text(sample))])
     part, enough = workspace.write_table(pooled), len(pooled) >= LEAST_ROWS
     state.pool = [] if enough else [part]
     if not version.references:
-        return Measured(state, None, [part] * enough)
+        return Measured(state, None, [part] * (len(with_text(pooled)) >= LEAST_ROWS))
     references, rules = _read(workspace, version.references), context.spec.retrain
     limit, now = (rules and rules.drift) or USUAL_DRIFT, datetime.now(UTC)
     rows, alarms = [], []
-    for signal in pooled.column_names[:-1]:
-        shifts = [(Shift.of(signal, each[signal], pooled[signal]), each) for each in references]
+    for signal in (name for name in pooled.column_names if name != "_text_hash"):
+        values = pooled[signal].drop_null()
+        known = (each[signal].drop_null() for each in references)
+        shifts = [(Shift.of(signal, each, values), each) for each in known]
         shift, nearest = min(shifts, key=lambda each: each[0].distance)
-        alarm = enough and shift.distance >= limit and shift.is_significant
+        alarm = len(values) >= LEAST_ROWS and shift.distance >= limit and shift.is_significant
         alarms += [signal] * alarm
         rows.append(
             query(
@@ -73,9 +75,9 @@ def measure_drift(
                 measured_at=literal(now),
                 version=number,
                 signal=literal(signal),
-                rows=len(pooled),
-                reference=literal(_mean(nearest[signal])),
-                current=literal(_mean(pooled[signal])),
+                rows=len(values),
+                reference=literal(_mean(nearest)),
+                current=literal(_mean(values)),
                 distance=shift.distance,
                 alarm=alarm,
             )

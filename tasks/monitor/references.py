@@ -5,7 +5,7 @@ from textmill.models.scorer import Scorer
 from textmill.models.tokenizer import text_rows
 from textmill.tasks.context import Context
 from textmill.tasks.monitor.drift import LEAST_ROWS
-from textmill.tasks.monitor.signals import SAMPLE_ROWS, signals_of
+from textmill.tasks.monitor.signals import SAMPLE_ROWS, signals_of, with_text
 from textmill.warehouse.manifest import Manifest, Part
 from textmill.warehouse.queries import query
 from textmill.warehouse.workspace import Workspace
@@ -28,7 +28,7 @@ def stage_references(
         texts = workspace.table(
             query("monitor/reference", texts=context.text_columns, rows=rows, limit=SAMPLE_ROWS)
         )
-        if len(texts) >= LEAST_ROWS:
-            outputs = scorer.outputs(engine, text_rows(texts))
+        if len(scored := with_text(texts)) >= LEAST_ROWS:
+            outputs = scorer.outputs(engine, text_rows(scored))
             parts.append(workspace.write_table(signals_of(scorer, texts, outputs)))
     return parts

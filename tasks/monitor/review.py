@@ -1,7 +1,6 @@
 """Picks the rows that are most worth labelling: unsure ones that are unlike each other."""
 
 import numpy as np
-import pyarrow as pa
 
 from textmill.models.batch import Floats
 from textmill.models.objectives.objective import Objective
@@ -40,10 +39,10 @@ def stage_review(
     texts = [" ".join(row)[:_CHARACTERS] for row in text_rows(rows.take(unsure))]
     chosen = unsure[_varied(texts, doubt[unsure])]
     ranks = np.arange(1, len(chosen) + 1, dtype=np.int32)
-    workspace.connection.register(
-        "_queue", pa.table([rows["_entry_hash"].take(chosen), ranks], ["hash", "rank"])
-    )
-    return [workspace.write("select hash::uuid as _entry_hash, rank as review_rank from _queue")]
+    queue = rows.select(["_entry_hash", "text_key"]).take(chosen).append_column("rank", [ranks])
+    workspace.connection.register("_queue", queue)
+    columns = "_entry_hash::uuid as _entry_hash, text_key::uuid as text_key, rank as review_rank"
+    return [workspace.write(f"select {columns} from _queue")]
 
 
 def _varied(texts: list[str], doubt: Floats) -> list[int]:

@@ -1,5 +1,6 @@
 """The monitor stage: count new labels, grade the live model on them, and pick rows to label."""
 
+from collections.abc import Callable
 from functools import cache
 
 from textmill.models.objectives.objective import Objective
@@ -10,8 +11,10 @@ from textmill.tasks.context import Context, Outcome
 from textmill.tasks.features.labelled import count_unknown, labelled_rows, usable
 from textmill.tasks.monitor.live_metrics import late_labels, measure_live
 from textmill.tasks.monitor.review import stage_review
+from textmill.tasks.planner import watched_version
 from textmill.tasks.retraining import low_metrics
-from textmill.warehouse.manifest import Manifest, Monitored
+from textmill.warehouse.manifest import Manifest, Monitored, Part
+from textmill.warehouse.rewriting import without
 from textmill.warehouse.workspace import Workspace
 
 _NO_LABELS = "select null::uuid as text_hash, null::uuid as text_key, '' as label where false"
@@ -24,39 +27,41 @@ def run(context: Context) -> Outcome:
 
 
 def _monitor(context: Context, workspace: Workspace, manifest: Manifest) -> Outcome:
-    assert manifest.live
-    version, before = manifest.version(manifest.live), manifest.monitored
-    label_inputs, rows = addresses.label_inputs(context, manifest), _NO_LABELS
-    if label_inputs:
+    rows, version = _NO_LABELS, watched_version(context, manifest)
+    if context.can_read("train", manifest):
         labelled = labelled_rows(context, workspace, manifest, context.selections_of("train"))
         rows = f"select text_hash, text_key, label {usable(labelled)}"
     workspace.connection.execute(f"create table _labelled as {rows}")
-
-    @cache
-    def objective() -> Objective:
-        return Scorer(context.store.folder / version.folder).objective
-
-    late = late_labels(workspace, version)
-    figures, recent = (
-        measure_live(workspace, objective(), version.version, late) if late else ([], {})
-    )
-    has_queue = before and before.version == version.version and before.review
-    shown = manifest.published and manifest.published.version == version.version
-    wants_queue = shown and context.spec.score and (manifest.alarms or has_queue)
     monitored = Monitored(
         inputs=addresses.monitoring_inputs(context, manifest),
         weights=manifest.weights.fingerprint if manifest.weights else None,
         new_labels=count_unknown(workspace, manifest, "_labelled"),
-        version=version.version,
-        recent_metrics=recent,
-        review=stage_review(context, workspace, manifest, objective()) if wants_queue else [],
+        version=version.version if version else None,
     )
+    notes, figures = [f"{monitored.new_labels:,} labels since the last training"], list[Part]()
+    if version:
+        objective = cache(lambda: Scorer(context.store.folder / version.folder).objective)
+        if late := late_labels(workspace, version):
+            figures, monitored.recent_metrics = measure_live(
+                workspace, objective(), version.version, late
+            )
+            notes += [f"{len(late):,} rows in `live_metrics`"] * bool(figures)
+        monitored.review = _review(context, workspace, manifest, objective)
+        notes += [f"{part.rows:,} rows in `review_queue`" for part in monitored.review]
     with workspace.commit() as latest:
         was_low, latest.monitored = low_metrics(context, latest), monitored
-        latest.version(version.version).reports["live_metrics"] = figures
+        if version:
+            latest.version(version.version).reports["live_metrics"] = figures
         if not was_low and (low := low_metrics(context, latest)):
-            raise_alert(context, latest, "quality", f"For version {version.version}, {low}.")
-    notes = [f"{monitored.new_labels:,} labels since the last training"]
-    notes += [f"{len(late):,} rows in `live_metrics`"] if late and figures else []
-    notes += [f"{part.rows:,} rows in `review_queue`" for part in monitored.review]
-    return Outcome("; ".join(notes), rows_in=len(late or ()))
+            raise_alert(context, latest, "quality", f"For version {latest.live}, {low}.")
+    return Outcome("; ".join(notes))
+
+
+def _review(
+    context: Context, workspace: Workspace, manifest: Manifest, objective: Callable[[], Objective]
+) -> list[Part]:
+    published, before = manifest.published, manifest.monitored
+    if manifest.alarms and context.spec.score and published and published.version == manifest.live:
+        return stage_review(context, workspace, manifest, objective())
+    queue = before.review if before and before.version == manifest.live else []
+    return without(workspace, queue, "text_key in (select text_key from _labelled)")

@@ -41,7 +41,7 @@ def evaluate(context: Context, numbers: Sequence[int], rows: str | None) -> pa.T
             seen = f"_rows semi join ({trained_keys(workspace, version)}) using (text_key)"
             if trained := workspace.value(f"select count(*) from {seen}"):
                 log.warning("Version %d trained on %d of these rows.", version.version, trained)
-            found = {"rows": len(table), "rows_trained_on": trained}
+            found = {"rows": len(table)} | ({"rows_trained_on": trained} if version.known else {})
             found |= measure(context, version, table).metrics
             figures += [(version.version, *each) for each in found.items()]
     return pa.table(list(zip(*figures, strict=True)), schema=_FIGURES)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from textmill.errors import did_you_mean
 from textmill.models import fidelity
 from textmill.models.batch import Floats
 from textmill.models.objectives import objective_class
@@ -56,15 +55,17 @@ def _missed(workspace: Workspace, version: Version, limits: Promote) -> Iterator
 
     overall = dict(latest_split("metrics", "metric, value"))
     for key, sign in (("at_least", 1), ("at_most", -1)):
-        for name, limit in resolve(version.task, f"promote.{key}", getattr(limits, key)).items():
+        for name, limit in resolve(
+            version.task, f"promote.{key}", getattr(limits, key), overall
+        ).items():
             yield from check(name, overall.get(name), limit, sign)
     for label, least in limits.per_class.items():
         for name, limit in least.items():
             # A class that is never predicted has no precision, and must not pass for that.
             measured = f"label, if(support > 0, coalesce({name}, 0), null)"
             values = dict(latest_split("class_metrics", measured))
-            if label != EVERY_CLASS and label not in values:
-                yield f"its held-out rows have no label {label!r}.{did_you_mean(label, values)}"
+            if not values or label not in (EVERY_CLASS, *values):
+                yield from check(f"{name} of {label!r}", None, limit)
             for each, value in values.items():
                 by_default = value is not None and name not in limits.per_class.get(each, ())
                 if each == label or (label == EVERY_CLASS and by_default):

@@ -47,15 +47,16 @@ def promote(context: Context, number: int) -> None:
 
 def roll_back(context: Context) -> None:
     with context.store.lock("promote"), context.store.commit() as manifest:
-        if not (earlier := rollback_target(manifest)) or not manifest.live:
+        if not (earlier := rollback_target(context, manifest)) or not manifest.live:
             raise UserError("There is no earlier live version to roll back to.")
-        stored_version(context, manifest, earlier)
+        if (version := stored_version(context, manifest, earlier)).rolled_back:
+            version.verdict = Verdict(state="promoted", reason="a person went back to it")
         reason = f"a person went back to version {earlier}"
         manifest.version(manifest.live).verdict = Verdict(state="rolled back", reason=reason)
         manifest.formerly_live.remove(earlier)
         manifest.live = earlier
 
 
-def rollback_target(manifest: Manifest) -> int | None:
-    fit = (each for each in manifest.formerly_live[::-1] if not manifest.version(each).rolled_back)
-    return next(fit, None)
+def rollback_target(context: Context, manifest: Manifest) -> int | None:
+    earlier = map(manifest.version, manifest.formerly_live[::-1])
+    return next((each.version for each in earlier if context.has_folder(each.folder)), None)

@@ -16,14 +16,16 @@ from textmill.warehouse.workspace import Workspace
 def require_checks(
     context: Context, workspace: Workspace, manifest: Manifest, table: Predictions
 ) -> None:
-    """The view `_new_entries` tells which of the table's rows were not published before."""
     assert context.spec.score
     if context.limit or not (checks := context.spec.score.checks):
         return
     for name, source in manifest.sources.items():
         workspace.define(identifier(name), source_view(source, workspace.scan))
     before = manifest.published
-    new = f"(from {workspace.scan(table.parts)} semi join _new_entries using (_entry_hash))"
+    new = workspace.scan(table.parts)
+    if before:
+        old = workspace.scan(before.parts)
+        new = f"(from {new} anti join {old} old using (_entry_hash, model_version))"
     views = {
         "predictions": predictions_view([table], workspace.scan),
         "new_predictions": predictions_view([table], lambda _: new),

@@ -34,6 +34,7 @@ def publish(
         version=number,
         inputs=selected.inputs,
         columns=selected.columns,
+        sources=list(context.selections["score.from"].sources),
         # An empty table keeps one empty part, for its columns.
         parts=[part for part in (*old, *fresh) if part.rows] or fresh,
     )
@@ -93,12 +94,12 @@ def _unchanged_parts(
 
 
 def _define_new(workspace: Workspace, before: Published | None, fresh: list[Part]) -> None:
-    """Define `_new_entries` and `_new_texts`: those of the rows that the table did not have."""
+    """Define `_new_texts`: those of the rows that the table did not have."""
     entries = f"select _entry_hash from {workspace.scan(fresh)}"
     if before:
         entries += f" anti join {workspace.scan(before.parts)} old using (_entry_hash)"
-    workspace.define("_new_entries", f"from {workspace.scan([workspace.write(entries)])}")
-    workspace.define("_new_texts", "from _row_texts semi join _new_entries using (_entry_hash)")
+    new = workspace.scan([workspace.write(entries)])
+    workspace.define("_new_texts", f"from _row_texts semi join {new} using (_entry_hash)")
 
 
 def _longer_history(
@@ -125,4 +126,5 @@ def _longer_history(
         if not history or not selected.has_columns(history[-1].columns):
             history.append(Predictions(columns=selected.columns, parts=[]))
         history[-1].parts += added
+        history[-1].sources = sorted({*history[-1].sources, *table.sources})
     return history

@@ -15,6 +15,7 @@ _OUR_COLUMNS = {
     *("status", "truncated"),
     *("model_version", "engine", "scored_at", "_text_hash", "_row_hash", "_entry_hash"),
     *("_position", "file_row_number"),
+    *("review_rank", "other_version", "other_prediction", "other_entities"),
 }
 # Parquet would store these as floats, and lose digits.
 _WIDE_INTEGERS = ("HUGEINT", "UHUGEINT")
@@ -63,12 +64,13 @@ def select_rows(
     scan = workspace.scan([part])
     workspace.define("_selected", f"select *, file_row_number as _position from {scan}")
     described = {new: columns.types[name] for name, new in free.items()}
+    stored = stored_text_columns(context, described, outputs)
     workspace.define(
         "_row_texts",
-        f"select _entry_hash, _text_hash, {stored_text_columns(context, described, outputs)} "
-        "from _selected where _text_hash is not null",
+        f"select _entry_hash, _position, _text_hash, {stored} from _selected",
     )
-    texts = f"select _text_hash, {context.text_columns} from _row_texts"
+    with_text = "from _row_texts where _text_hash is not null"
+    texts = f"select _text_hash, {context.text_columns} from ({with_text})"
     carried_rows = "select null::uuid as _entry_hash where false"
     if carried := carried_versions(context, manifest, version):
         assert manifest.published
@@ -94,14 +96,21 @@ def carried_versions(context: Context, manifest: Manifest, version: Version) -> 
     return [each.version for each in others if each.is_like(version) and not each.rolled_back]
 
 
+def input_columns(columns: dict[str, str], outputs: dict[str, str]) -> dict[str, str]:
+    """Of a table of predictions: the stored names, by the case-folded ones of `score.from`."""
+    ours, found = _OUR_COLUMNS | set(outputs), {}
+    for name in (each for each in columns if each not in outputs):
+        plain = name.casefold().removesuffix("_input")
+        found[name.casefold()] = name
+        found |= {plain: name} if plain in ours else {}
+    return found
+
+
 def stored_text_columns(context: Context, columns: dict[str, str], outputs: dict[str, str]) -> str:
     """A select list for the texts of a table of predictions that has these columns."""
-    ours, found = _OUR_COLUMNS | set(outputs), {name.casefold(): name for name in columns}
-    texts = []
-    for wanted in (name.strip().casefold() for name in context.spec.scored_text):
-        name = found[wanted + "_input" * (wanted in ours)]
-        texts.append(as_text(identifier(name), columns[name]))
-    return named_texts(texts)
+    stored = input_columns(columns, outputs)
+    names = [stored[name.strip().casefold()] for name in context.spec.scored_text]
+    return named_texts([as_text(identifier(name), columns[name]) for name in names])
 
 
 def _spelled_out(columns: Columns, names: list[str]) -> str:

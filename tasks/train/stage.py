@@ -21,6 +21,7 @@ from textmill.tasks.base import SNAPSHOTS
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.features.examples import define_examples
 from textmill.tasks.features.tokens import Tokens
+from textmill.tasks.metric_names import check_label_names
 from textmill.tasks.planner import reason_for
 from textmill.tasks.train.checkpoint import Checkpoint
 from textmill.tasks.train.fit import Trainer, has_bf16, pick_device
@@ -33,6 +34,8 @@ from textmill.warehouse.workspace import Workspace
 def run(context: Context) -> Outcome:
     spec, root, training_set = context.spec, context.store.folder, context.store.read().training_set
     assert spec.train and training_set
+    if not context.limit:
+        check_label_names(spec, training_set.labels)
     reason = reason_for("train", context, "train")
     device, every = pick_device(spec.train.device), spec.train.snapshot_every
     address = addresses.weights(context, training_set)

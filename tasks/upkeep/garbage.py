@@ -72,7 +72,12 @@ def _unused_caches(context: Context, manifest: Manifest) -> Iterator[Path]:
 def _old_versions(context: Context, manifest: Manifest, keep: int | None) -> list[Path]:
     if keep is None:
         return []
-    used = {manifest.live, manifest.judged, rollback_target(manifest), len(manifest.versions)}
+    used = {
+        manifest.live,
+        manifest.judged,
+        rollback_target(context, manifest),
+        len(manifest.versions),
+    }
     used |= manifest.published.versions if manifest.published else set()
     return [
         context.store.folder / version.folder

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from textmill.tally import Tally
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_ALERTS = 50
 
 SOURCE_COLUMNS = ("_file", "_row", "_order", "_rank")
@@ -75,6 +75,8 @@ class StoredSource(BaseModel):
     rejects: list[SourcePart] = []
     overridden: int = 0
     tombstones: list[Tombstones] = []
+    erased_rejects: list[Part] = []
+    """Hashes of their raw texts."""
     changed_at: datetime | None = None
     """When content last came that it did not have."""
 
@@ -197,6 +199,7 @@ class Predictions(BaseModel):
     columns: dict[str, str]
     """The types of the input and output columns."""
     parts: list[Part]
+    sources: list[str] = []
 
 
 class Matches(BaseModel):
@@ -236,9 +239,9 @@ class Monitored(BaseModel):
     weights: str | None
     new_labels: int
     """That those `weights` were not trained with."""
-    version: int
-    recent_metrics: dict[str, float]
-    review: list[Part]
+    version: int | None
+    recent_metrics: dict[str, float] = {}
+    review: list[Part] = []
 
 
 AlertKind = Literal["failure", "promotion", "drift", "quality"]
