@@ -86,6 +86,10 @@ def _flow_for(goal: Goal, description: str) -> Flow[[str, int | None], list[Stag
             was_live = context.store.read().live
             try:
                 return _reach(context, goal)
+            except Exception as error:
+                if deployment.id:
+                    log.warning("%s: %s failed: %s", file.spec.name, goal, error)
+                raise
             finally:
                 if goal == "score" and not limit:
                     events.wake_training(context)

@@ -1,6 +1,7 @@
 """A Prefect server and its workers in one process, with deployments that follow their files."""
 
 import asyncio
+import os
 import shlex
 import signal
 import socket
@@ -15,7 +16,9 @@ from urllib.parse import quote
 import prefect.server.api
 import uvicorn
 from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.server.api.server import create_app
+from prefect.states import Cancelled
 from prefect.workers.process import ProcessWorker
 
 from textmill.errors import TextmillError
@@ -45,7 +48,10 @@ def run_server(
         for file in files:
             _resume(file)
         log.info("serving at %s; Ctrl-C stops", url)
+        # For the runs only. Their tracebacks are in the UI, and the console has one line.
+        os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
         asyncio.run(_work(files, url, claims))
+        _mark_stopped_runs()
     log.info("stopped")
 
 
@@ -90,6 +96,18 @@ def _resume(file: PipelineFile) -> None:
         for goal in due:
             deployment = client.read_deployment_by_name(f"textmill-{goal}/{file.spec.name}")
             client.create_flow_run_from_deployment(deployment.id)
+
+
+def _mark_stopped_runs() -> None:
+    states = {
+        "state": {"type": {"any_": ["PENDING", "RUNNING"]}},
+        "deployment_id": {"is_null_": False},
+    }
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(states)):
+            client.set_flow_run_state(
+                run.id, Cancelled(message="The server was stopped."), force=True
+            )
 
 
 async def _work(files: list[PipelineFile], url: str, claims: ExitStack) -> None:

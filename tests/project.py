@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 import yaml
 
 from textmill import Pipeline
@@ -73,6 +74,19 @@ class Project:
     def training_is_due(self):
         """What a scoring flow would wake the training deployment for."""
         return training_is_due(Context(PipelineFile.read(self.file)))
+
+    def try_upkeep(self, where):
+        """What a trained pipeline of any task has to manage. `where` picks one scored row."""
+        pipeline, status = self.pipeline, self.pipeline.status()
+        figures = {each["metric"]: each["value"] for each in pipeline.evaluate().to_pylist()}
+        del figures["rows_trained_on"]
+        assert figures == pytest.approx(status.metrics["test"], abs=0.05)
+        if status.task != "embed":
+            assert not pipeline.disagreements(1, 1) and not self.rows("from disagreements")
+        assert not self.rows("from drift where alarm") and pipeline.models()["value"][0].is_valid
+        assert pipeline.forget(where)["prediction_history"] == 1
+        pipeline.score()
+        assert pipeline.status().predictions == status.predictions - 1
 
     def copy_to(self, folder):
         shutil.copytree(self.folder, folder)

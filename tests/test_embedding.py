@@ -55,6 +55,7 @@ def test_triplets_go_the_whole_way(project, encoder):
     )
     theirs = SentenceTransformer(str(pipeline.status().model_folder)).encode(list(texts))
     assert (theirs * np.array(vectors)).sum(axis=1).min() > 0.995
+    project.try_upkeep("topic is not null and _row = 1")
 
 
 @pytest.mark.parametrize(
@@ -218,6 +219,19 @@ def test_matches_equal_a_full_search_after_any_changes(
             )[:3]
             own = [(cosines[other], value) for row, other, value in found if row == key]
             assert [pytest.approx((each, each), abs=1e-5) for each in best] == own
+
+
+def test_a_forgotten_candidate_leaves_the_matches(_matching, tmp_path):
+    project = _matching.copy_to(tmp_path / "p")
+    project.write("others.csv", "id,text,town\n1,win,a\n2,rain,b\n")
+    pipeline = project.configure(
+        score={"from": "rows", "key": "id", "match": {"against": "others"}}
+    )
+    pipeline.score()
+    pipeline.forget("id = '1'")
+    assert project.rows("from matches") == []
+    pipeline.score()
+    assert project.rows("select row, candidate from matches") == [("0", "2")]
 
 
 def test_a_night_compares_only_what_is_new(_matching, tmp_path, monkeypatch):

@@ -46,6 +46,7 @@ def test_multilabel_goes_the_whole_way(project, encoder):
     expected = torch.tensor(SentenceTransformer(str(folder)).encode("win rain")).sigmoid()
     assert list(found.values()) == pytest.approx(expected.tolist(), abs=0.02)
     assert sum(found.values()) > 1.5
+    project.try_upkeep("id = 700")
 
 
 def test_thresholds_are_tuned_on_validation_rows(encoder):
@@ -110,6 +111,7 @@ def test_regression_answers_in_the_labels_own_units(project, encoder):
     means = dict(project.rows("select label, avg(prediction) from predictions group by 1"))
     assert means == pytest.approx({each: each for each in (-40, 3.5, 100, 250)}, abs=8)
     assert project.rows("select engine, same_answer >= 0.99 from models") == [("onnx-int8", True)]
+    project.try_upkeep("_row = 1300")
     project.write_csv("data.csv", "text,label", [("a", "1"), ("b", "high")])
     with pytest.raises(UserError, match='"high" is not a number'):
         project.configure(sources={"data": {"path": "data.csv", "mode": "mirror"}}).train()

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import temporary_settings
 from prefect.workers.process import ProcessWorker
 from project import Project
@@ -99,6 +100,24 @@ stage.run = flaky
         ended = project.command("ingest", prelude=fail_once.format(error), env=environment)
         assert ended.returncode == status
     assert project.column("select state from runs") == ["failed", "failed", "completed"]
+
+
+def test_a_saved_block_gets_alerts_and_a_run_shows_its_progress(server, scored, receiver):
+    api, environment = server
+    with temporary_settings({"api.url": environment["PREFECT_API_URL"]}):
+        block = CustomWebhookNotificationBlock(
+            name="n", url=receiver.url, json_data={"said": "{{body}}"}
+        )
+        block.save("team")
+    scored.write("inbox/2.csv", "id,text\n99,win\n")
+    scored.configure(
+        notify={"block": "custom-webhook/team"}, score={"from": "inbox", "checks": "false"}
+    )
+    at_once = "import textmill.progress; textmill.progress._SECONDS_BETWEEN_LINES = 0"
+    assert scored.command("score", prelude=at_once, env=environment).returncode == 1
+    assert "score.checks failed" in receiver.received[0]["said"]
+    bars = api.all("artifacts", artifacts={"type": {"any_": ["progress"]}})
+    assert ("ingest inbox", 100) in [(each["description"], each["data"]) for each in bars]
 
 
 def deployments_of(api, name):

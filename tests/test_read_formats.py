@@ -176,7 +176,7 @@ def test_documents_have_their_folders_names(project):
 
 def test_wikiextractors_articles(project):
     article = '<doc id="7" url="u" title="A "b"">\nA\n\nR&amp;D\n</doc>\n'
-    content = article * 2 + article[:-8]
+    content = article + article.replace("\n", "\r\n") + article[:-8]
     rows = project.ingest("AA/wiki_00", content, format="wikiextractor", max_rejects=0.5)
     assert rows == [("7", "u", 'A "b"', "A\n\nR&D")] * 2
     assert project.column("select line from rejects") == [11]

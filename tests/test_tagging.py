@@ -62,6 +62,7 @@ def test_tagging_goes_the_whole_way_and_covers_long_texts(project, encoder):
         pipeline.status().model_folder
     )
     assert list(theirs.config.id2label.values()) == TAGS
+    project.try_upkeep("_row = 500")
 
 
 def test_entity_f1_matches_seqeval(encoder):

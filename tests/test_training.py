@@ -114,6 +114,7 @@ def test_pairs_learn_which_text_is_which(project, encoder):
     ).run()
     assert project.pipeline.status().metrics["test"]["accuracy"] > 0.9
     assert project.column("select status from predictions where b is null") == ["empty"]
+    project.try_upkeep("_row = 1")
 
 
 def test_the_export_has_the_best_epoch_when_that_is_not_the_last(project, encoder):

@@ -72,7 +72,7 @@ def _split_at_archive(root: Path, pattern: str) -> tuple[str, str]:
 
 
 def _local(context: Context, pattern: str) -> Iterator[File]:
-    root = context.file.folder
+    root, warehouse = context.file.folder, context.file.warehouse
     if (root / pattern).is_file():
         names = [pattern]
     else:
@@ -92,7 +92,7 @@ def _local(context: Context, pattern: str) -> Iterator[File]:
             and not path.name.startswith(_NOT_DATA)
             and not path.name.endswith(_DATABASE_EXTRAS)
             and path != context.file.path
-            and not path.resolve().is_relative_to(context.file.warehouse)
+            and not path.resolve().is_relative_to(warehouse)
         ]
     for name in set(map(os.path.normpath, names)):
         path = root / name

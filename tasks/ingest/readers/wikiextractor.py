@@ -32,7 +32,8 @@ def _articles(request: Request) -> Iterator[tuple[dict[str, str], int]]:
         if not (raw := "".join(lines).rstrip()):
             continue
         if (opening := _OPENING.fullmatch(lines[0])) and raw.endswith("</doc>"):
-            text = raw[len(lines[0]) :].removesuffix("</doc>").strip()
+            body = "\n".join(line.rstrip("\r\n") for line in lines[1:])
+            text = body.rstrip().removesuffix("</doc>").strip()
             yield opening.groupdict() | {"text": html.unescape(text)}, len(raw)
         else:
             request.reject(first, "not an article between <doc ...> and </doc>", raw)
