@@ -69,17 +69,16 @@ def wanted_version(context: Context, manifest: Manifest) -> Version | None:
     return next((each for each in kept if each.fingerprint == wanted), None)
 
 
-def scoring_inputs(context: Context, manifest: Manifest) -> str:
+def scoring_settings(context: Context) -> list[object]:
     spec = context.spec
-    selections = [each for each in context.selections.values() if each.key.startswith("score.")]
     settings = spec.score and spec.score.model_dump(include={"key", "match"})
-    return fingerprint(
-        _SCORE,
-        [each.inputs(manifest) for each in selections],
-        settings,
-        spec.task,
-        spec.scored_text,
-    )
+    return [settings, spec.task, spec.scored_text]
+
+
+def scoring_inputs(context: Context, manifest: Manifest) -> str:
+    selections = [each for each in context.selections.values() if each.key.startswith("score.")]
+    inputs = [each.inputs(manifest) for each in selections]
+    return fingerprint(_SCORE, inputs, *scoring_settings(context))
 
 
 def monitoring_inputs(context: Context, manifest: Manifest) -> str:

@@ -16,7 +16,7 @@ from textmill.spec.schema import Spec
 from textmill.warehouse.database import Connection
 from textmill.warehouse.manifest import Manifest
 from textmill.warehouse.queries import identifier
-from textmill.warehouse.views import source_view
+from textmill.warehouse.views import records_since, source_view
 from textmill.warehouse.workspace import Workspace
 
 _RANDOM = {"gen_random_uuid", "random", "setseed", "uuid", "uuidv4", "uuidv7"}
@@ -38,13 +38,15 @@ class Selection:
     """The column names in the query."""
     reads_clock: bool
     timezone: str | None
+    looks_row_wise: bool
+    """Whether each row is made from one record alone, unless a function is an aggregate."""
 
     @classmethod
     def parse(
         cls, key: str, text: str, spec: Spec, connection: Connection, limit: int | None
     ) -> Selection:
         sql = f"select * from {identifier(text)}" if re.fullmatch(r"[\w.-]+", text) else text
-        nodes = list(_nodes(_syntax_tree(key, sql, connection)))
+        nodes = list(_nodes(tree := _syntax_tree(key, sql, connection)))
         calls = {node["function_name"].lower() for node in nodes if "function_name" in node}
         columns = _column_names(nodes)
         if calls & _RANDOM or any(node.get("sample", {}).get("seed") == -1 for node in nodes):
@@ -56,7 +58,8 @@ class Selection:
         if not (sources := _sources(key, nodes, spec)) and limit:
             # A trial limits the sources, and this query makes up its rows.
             sql = f"from ({sql.rstrip(';')}\n) rows order by hash(rows) limit {limit}"
-        return cls(key, sql, sources, columns, reads_clock, spec.timezone)
+        row_wise = not reads_clock and _looks_row_wise(tree["statements"][0]["node"])
+        return cls(key, sql, sources, columns, reads_clock, spec.timezone, row_wise)
 
     def inputs(self, manifest: Manifest) -> str:
         """The fingerprint of all that decides the result, but for the clock."""
@@ -66,11 +69,19 @@ class Selection:
         ]
         return fingerprint(self.sql, self.timezone, contents)
 
-    def bind(self, workspace: Workspace, manifest: Manifest, view: str) -> Columns:
-        """Define `view` as this selection over the sources that `manifest` has."""
+    def bind(
+        self, workspace: Workspace, manifest: Manifest, view: str, first_load: int | None = None
+    ) -> Columns:
+        """Define `view` as this selection over the sources, or over their loads from one on."""
         connection = workspace.connection
         for name in self.sources:
-            workspace.define(identifier(name), source_view(manifest.sources[name], workspace.scan))
+            source = manifest.sources[name]
+            if first_load is None:
+                workspace.define(identifier(name), source_view(source, workspace.scan))
+            else:
+                workspace.define(
+                    identifier(name), records_since(source, workspace.scan, first_load)
+                )
         if self.timezone:
             connection.execute("set timezone = ?", [self.timezone])
         try:
@@ -171,6 +182,20 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict | list):
         for child in tree.values() if isinstance(tree, dict) else tree:
             yield from _nodes(child)
+
+
+def _looks_row_wise(select: dict[str, Any]) -> bool:
+    """Only a plain SELECT with a WHERE does, so a clause that we do not know is safe."""
+    clauses = {name for name, value in select.items() if value and value != {"map": []}}
+    return (
+        clauses <= {"type", "select_list", "from_table", "where_clause", "aggregate_handling"}
+        and select.get("aggregate_handling") == "STANDARD_HANDLING"
+        and select["from_table"]["type"] == "BASE_TABLE"
+        and not any(
+            node.get("class") in ("WINDOW", "SUBQUERY") or "sample" in node
+            for node in _nodes(select)
+        )
+    )
 
 
 def _column_names(nodes: list[dict[str, Any]]) -> frozenset[str]:

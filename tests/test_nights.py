@@ -175,3 +175,33 @@ def test_many_nights_stay_in_few_parts_with_the_same_rows(scored, tmp_path):
     manifest = scored.pipeline.store.read()
     tables = manifest.sources["inbox"], manifest.published, manifest.history[0]
     assert max(len(manifest.versions[0].outputs), *(len(each.parts) for each in tables)) < 8
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "select id, upper(text) as text, _row from inbox where length(text) > 30",
+        "select unnest(string_split(text, ' ')[:2]) as text from inbox",
+        "select min(text) as text, geomean(length(text))::int as size from inbox",
+        "select text, count(*) over () as total from inbox",
+        "select distinct text[:1] as text from inbox",
+        "from inbox where length(text) > (select avg(length(text)) from inbox)",
+    ],
+)
+def test_a_table_follows_its_query_whether_or_not_only_new_records_are_read(scored, rows):
+    source = {"path": "inbox/*.csv", "key": "id", "mode": "mirror"}
+    pipeline = scored.configure(sources={"inbox": source}, score={"from": rows})
+    changes = [
+        lambda: night(scored, 1, 9),
+        lambda: night(scored, 2, 9),
+        lambda: scored.write(
+            "inbox/x.csv", "id,text\n1-1,a later record takes over from this key\n"
+        ),
+        lambda: (scored.folder / "inbox/n002.csv").unlink(),
+    ]
+    for change in changes:
+        change()
+        pipeline.score()
+        columns = ", ".join(pipeline.sql(rows).column_names)
+        expected = scored.rows(f"from ({rows}) order by all")
+        assert scored.rows(f"select {columns} from predictions order by all") == expected

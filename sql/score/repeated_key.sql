@@ -1,5 +1,5 @@
 select $key, count(*)
-from _selected
+from $rows
 group by $key
 having count(*) > 1
 order by all

@@ -33,6 +33,7 @@ def publish(
     table = Published(
         version=number,
         inputs=selected.inputs,
+        basis=selected.basis,
         columns=selected.columns,
         sources=list(context.selections["score.from"].sources),
         # An empty table keeps one empty part, for its columns.
@@ -74,9 +75,10 @@ def _unchanged_parts(
 ) -> list[Part]:
     """Define `_fresh` as the other rows. Only the parts that hold a changed row are rewritten."""
     allowed = {number, *selected.carried_versions}
-    if not before or not selected.has_columns(before.columns) or before.versions - allowed:
+    goes_on = before and selected.has_columns(before.columns) and before.versions <= allowed
+    if not before or not goes_on or selected.earlier:
         workspace.define("_fresh", "from _selected")
-        return []
+        return selected.earlier or []
     changed = query("score/changed_rows", published=workspace.scan(before.parts))
     workspace.connection.execute(f"create or replace table _changed as {changed}")
     workspace.define("_fresh", "from _selected semi join _changed using (_row_hash)")

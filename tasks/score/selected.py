@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from textmill.errors import UserError
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
+from textmill.tasks.score.increments import basis_of, first_new_load
 from textmill.tasks.score.sides import stage_sides
 from textmill.tasks.selection import Columns, as_text, named_texts
-from textmill.warehouse.manifest import Manifest, Version
+from textmill.warehouse.manifest import Basis, Manifest, Part, Version
 from textmill.warehouse.queries import identifier, literal, query
 from textmill.warehouse.workspace import Workspace
 
@@ -28,6 +29,9 @@ class Selected:
     inputs: str
     columns: dict[str, str]
     rows: int
+    basis: Basis | None
+    earlier: list[Part] | None
+    """If `_selected` has only the new rows: the published parts, which all stay."""
     key: list[str]
     """The quoted columns of `score.key`."""
     carried_versions: list[int]
@@ -40,11 +44,19 @@ class Selected:
 
 
 def select_rows(
-    context: Context, workspace: Workspace, manifest: Manifest, version: Version
+    context: Context,
+    workspace: Workspace,
+    manifest: Manifest,
+    version: Version,
+    whole: bool = False,
 ) -> Selected:
-    spec, outputs = context.spec, version.output_columns
+    """Unless `whole`, only the new rows, where nothing else can have changed."""
+    spec, outputs, published = context.spec, version.output_columns, manifest.published
     assert spec.score
-    columns = context.selections["score.from"].bind(workspace, manifest, "_score_from")
+    carried = carried_versions(context, manifest, version)
+    goes_on = published and (published.version, published.carried) == (version.version, carried)
+    first_load = first_new_load(context, workspace, manifest) if goes_on and not whole else None
+    columns = context.selections["score.from"].bind(workspace, manifest, "_score_from", first_load)
     free = _free_names(list(columns.types), _OUR_COLUMNS | set(outputs))
     names = {identifier(name): identifier(new) for name, new in free.items()}
     values = [
@@ -64,6 +76,9 @@ def select_rows(
     scan = workspace.scan([part])
     workspace.define("_selected", f"select *, file_row_number as _position from {scan}")
     described = {new: columns.types[name] for name, new in free.items()}
+    if published and first_load is not None and described | outputs != published.columns:
+        # Another DuckDB may give the same query other types.
+        return select_rows(context, workspace, manifest, version, whole=True)
     stored = stored_text_columns(context, described, outputs)
     workspace.define(
         "_row_texts",
@@ -72,19 +87,26 @@ def select_rows(
     with_text = "from _row_texts where _text_hash is not null"
     texts = f"select _text_hash, {context.text_columns} from ({with_text})"
     carried_rows = "select null::uuid as _entry_hash where false"
-    if carried := carried_versions(context, manifest, version):
-        assert manifest.published
-        published, versions = workspace.scan(manifest.published.parts), ", ".join(map(str, carried))
-        kept = f"from {published} where model_version in ({versions})"
+    if published and carried:
+        versions = ", ".join(map(str, carried))
+        kept = f"from {workspace.scan(published.parts)} where model_version in ({versions})"
         texts += f" anti join ({kept}) using (_entry_hash)"
         carried_rows = query("score/carried", outputs=", ".join(outputs), kept=kept)
     if spec.score.match:
         stage_sides(context, workspace, manifest, columns)
         texts += " union all select _text_hash, text from _candidates"
     workspace.define("_texts", texts)
-    inputs = addresses.scoring_inputs(context, manifest)
-    key = [names[columns.find(name, "score.key")] for name in spec.score.key]
-    return Selected(inputs, described | outputs, part.rows, key, carried, carried_rows)
+    earlier = published.parts if published and first_load is not None else None
+    return Selected(
+        inputs=addresses.scoring_inputs(context, manifest),
+        columns=described | outputs,
+        rows=part.rows + sum(each.rows for each in earlier or ()),
+        basis=basis_of(context, manifest),
+        earlier=earlier,
+        key=[names[columns.find(name, "score.key")] for name in spec.score.key],
+        carried_versions=carried,
+        carried_rows=carried_rows,
+    )
 
 
 def carried_versions(context: Context, manifest: Manifest, version: Version) -> list[int]:
@@ -133,10 +155,15 @@ def _free_names(names: list[str], ours: set[str]) -> dict[str, str]:
     return free
 
 
-def require_unique_keys(workspace: Workspace, key: list[str]) -> None:
-    if not key:
+def require_unique_keys(workspace: Workspace, selected: Selected) -> None:
+    if not (key := selected.key):
         return
-    for *values, rows in workspace.rows(query("score/repeated_key", key=", ".join(key))):
+    listed, keys = ", ".join(key), "_selected"
+    if selected.earlier:
+        same = " and ".join(f"old.{name} is not distinct from new.{name}" for name in key)
+        clashing = f"{workspace.scan(selected.earlier)} old semi join _selected new on {same}"
+        keys = f"(select {listed} from _selected union all select {listed} from {clashing})"
+    for *values, rows in workspace.rows(query("score/repeated_key", key=listed, rows=keys)):
         shown = ", ".join(
             f"{name[1:-1]} = {value!r}" for name, value in zip(key, values, strict=True)
         )

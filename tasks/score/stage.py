@@ -84,7 +84,7 @@ class _Scoring:
         manifest = self._context.store.read()
         version = manifest.version(_live(self._context, manifest))
         self._selected = select_rows(self._context, self._workspace, manifest, version)
-        require_unique_keys(self._workspace, self._selected.key)
+        require_unique_keys(self._workspace, self._selected)
         return manifest
 
     def complete_outputs(self, number: int) -> None:

@@ -44,6 +44,7 @@ class PublishedRows:
                 self._erase_from(each, condition) for each in self._after.history
             )
             self._erase_matches(published, selected=rows is not None)
+            published.basis = None
             was_current = published.inputs == addresses.scoring_inputs(self._context, self._before)
             is_whole = (
                 was_current
@@ -66,9 +67,9 @@ class PublishedRows:
         try:
             if not context.can_read("score", self._after):
                 return None
-            select_rows(context, workspace, self._before, version)
+            select_rows(context, workspace, self._before, version, whole=True)
             self._execute("insert into _gone select _entry_hash from _selected")
-            rows = select_rows(context, workspace, self._after, version).rows
+            rows = select_rows(context, workspace, self._after, version, whole=True).rows
         except UserError:
             self._execute("delete from _gone")
             return None

@@ -210,11 +210,19 @@ class Matches(BaseModel):
     candidates: Part
 
 
+class Basis(BaseModel):
+    """A table was made from a source's first so many loads, as they then were."""
+
+    loads: int
+    fingerprint: str
+
+
 class Published(Predictions):
     version: int
     carried: list[int] = []
     """Other versions that it has rows from, with `rescore: new`."""
     inputs: str
+    basis: Basis | None = None
     matches: Matches | None = None
 
     @property

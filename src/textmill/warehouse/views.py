@@ -158,6 +158,13 @@ def typed_records(source: StoredSource, scan: _Scan, ranked: bool = False) -> st
     )
 
 
+def records_since(source: StoredSource, scan: _Scan, first_load: int) -> str:
+    """Those of the later loads, given that they override none."""
+    parts = [part for part in source.parts if part.last_load >= first_load]
+    records = typed_records(source.model_copy(update={"parts": parts}), scan)
+    return f"select * exclude (_order) from ({records}) where _order >= {first_load << 32}"
+
+
 def source_view(source: StoredSource, scan: _Scan) -> str:
     records = typed_records(source, scan, ranked=True)
     if source.key:
