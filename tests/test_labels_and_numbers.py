@@ -16,6 +16,7 @@ from sklearn import metrics
 
 from textmill import UserError
 from textmill.models import framing
+from textmill.tasks.train.checkpoint import Checkpoint
 
 TOPICS = list(tiny.TOPICS)
 
@@ -173,6 +174,24 @@ def test_class_weights_raise_the_recall_of_a_rare_class(encoder):
     assert recall(class_weights={"rare": 30}) > 0.6
     with pytest.raises(UserError, match="Did you mean 'rare'"):
         recall(class_weights={"rar": 2})
+
+
+def test_regression_on_pairs_starts_in_the_labels_units(encoder, tmp_path):
+    rows = [
+        ((text, "the"), str(1000 + 100 * (label == "spam")))
+        for text, label in tiny.labelled_rows(400)
+    ]
+    learner = core.learner(
+        encoder,
+        "regress",
+        [],
+        rows[:300],
+        rows[300:],
+        text=["a", "b"],
+        train={"learning_rate": 3e-3},
+    )
+    core.trainer(learner).fit(Checkpoint(tmp_path / "checkpoint.pt"))
+    assert learner.evaluate().metrics["rmse"] < 15
 
 
 def test_a_probe_encodes_each_text_once(project, encoder):

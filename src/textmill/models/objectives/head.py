@@ -48,13 +48,14 @@ class HeadLearner(Learner):
         self.network = PooledNetwork(encoder, segments, Pooling(mode), layers).eval()
         # The head sees unit vectors, which are sqrt(width) times shorter than hidden states.
         self.network.head_rate = math.sqrt(self._head.in_features)
-        self._from_probe = bool(own or job.spec.pooling) or not self._compares_texts()
+        self._from_probe = not self._compares_texts(is_sentence_model=bool(own))
         if not self._from_probe:
             self._use_first_token()
 
-    def _compares_texts(self) -> bool:
+    def _compares_texts(self, is_sentence_model: bool) -> bool:
         spec = self.job.spec
-        return spec.pairs and spec.task == "classify" and self.job.settings.method == "finetune"
+        suits = spec.task == "regress" or (spec.task == "classify" and not is_sentence_model)
+        return suits and spec.pairs and not spec.pooling and self.job.settings.method == "finetune"
 
     def _use_first_token(self) -> None:
         """BERT's own head for pairs, which pre-training taught to relate two texts."""

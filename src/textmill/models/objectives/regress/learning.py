@@ -31,6 +31,10 @@ class Learning(HeadLearner):
         if not self._scale:
             raise UserError(f"All training rows have the same label, {self.targets[0]:g}.")
         self.network.head_rate *= self._scale
+        if not self._from_probe:
+            # As transformers starts a head, but in the label's units.
+            nn.init.normal_(self._head.weight, std=0.02 * self._scale)
+            nn.init.constant_(self._head.bias, float(self.targets.mean()))
 
     @classmethod
     def checked(cls, network: Network, pretrained: Pretrained, info: ModelInfo) -> Network:
