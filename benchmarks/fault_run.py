@@ -11,7 +11,8 @@ TESTS = str(Path(__file__).parent.parent / "tests")
 
 if __name__ == "__main__":
     # The path is also for the processes that are killed.
-    os.environ.update(PYTHONPATH=TESTS, OMP_NUM_THREADS="1")
+    paths = filter(None, [TESTS, os.environ.get("PYTHONPATH")])
+    os.environ.update(PYTHONPATH=os.pathsep.join(paths), OMP_NUM_THREADS="1")
     sys.path.insert(0, TESTS)
     from faults import FaultRun
 

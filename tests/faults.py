@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import signal
+import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager
@@ -54,6 +55,8 @@ def _work(file, goal, pipe, file_size):
 
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     if file_size:
+        # Python would leave half a bytecode file for later imports.
+        sys.dont_write_bytecode = True
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
     try:
         with attended(PipelineFile.read(file), goal) as context:

@@ -116,7 +116,7 @@ def test_a_full_disk_is_one_message_and_costs_nothing(scored):
     scored.write_csv("inbox/2.csv", "id,text", NEW)
     scored.pipeline.ingest()
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
-    failed = scored.command("score", prelude=limit)
+    failed = scored.command("score", prelude=f"import sys; sys.dont_write_bytecode = True; {limit}")
     assert failed.returncode == 1
     assert "File too large" in failed.stderr and "Traceback" not in failed.stderr
     assert len(scored.rows(TABLE)) == 40
