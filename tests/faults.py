@@ -9,6 +9,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from typing import get_args
 
 import duckdb
 import tiny
@@ -19,7 +20,9 @@ from textmill import TextmillError
 from textmill.flows.attend import attended
 from textmill.spec.load import PipelineFile
 from textmill.tasks.executor import execute
+from textmill.tasks.planner import Stage
 
+STAGES = get_args(Stage)
 ROWS_A_NIGHT = 600
 """Enough for int8 from the start, whose outputs are checked before they count."""
 COMPARED = (
@@ -91,11 +94,11 @@ class Run:
 
     def kill_within(self, stage, seconds):
         """Whether the stage was still running by then."""
-        if stage not in self.stages():
-            self.finish(iter(()))
-            return False
-        self._pipe.send("go")
-        ended = self._pipe.poll(seconds)
+        later, ended = STAGES[STAGES.index(stage) :], True
+        # If it has been completed by now, the stages after it are left for their own kills.
+        if next((each for each in self.stages() if each in later), None) == stage:
+            self._pipe.send("go")
+            ended = self._pipe.poll(seconds)
         self.process.kill()
         self.process.join()
         return not ended
@@ -135,8 +138,7 @@ class FaultRun:
     def _with_kills(self, goal, kills):
         """So many in each stage, at a random moment of the time that it takes unbroken."""
         for stage in Run(self.unbroken.file, goal).finish():
-            for _ in range(kills):
-                seconds = self._rng.uniform(0, stage.seconds)
+            for seconds in sorted(self._rng.uniform(0, stage.seconds) for _ in range(kills)):
                 self.kills[stage.stage] += Run(self.broken.file, goal).kill_within(
                     stage.stage, seconds
                 )
