@@ -39,6 +39,7 @@ def test_a_published_pair_classifier_scores_as_in_transformers(project, tmp_path
 @pytest.mark.parametrize(
     "architecture", ["distilbert", "roberta", "mpnet", "deberta-v2", "modernbert"]
 )
+@pytest.mark.slow
 def test_any_encoder_trains_and_gets_an_int8_graph(project, tmp_path, architecture):
     rows = tiny.labelled_rows(1000)
     project.write_csv("data.csv", "text,label", rows)

@@ -59,6 +59,7 @@ def test_a_published_classifier_keeps_both_contracts_and_then_needs_no_network(p
     assert sum(same) / 872 >= 0.99 and sum(differences) / 872 <= 0.01
 
 
+@pytest.mark.slow
 def test_the_banking77_files_run(project, data):
     project.configure(
         model=MINILM,

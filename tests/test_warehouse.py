@@ -94,6 +94,7 @@ pathlib.Path.replace = replace
 """
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_commit_loses_and_doubles_nothing(scored, tmp_path):
     scored.write_csv("inbox/2.csv", "id,text", NEW)
     unbroken = scored.copy_to(tmp_path / "unbroken")
