@@ -58,9 +58,14 @@ def served_at(store: Store) -> str | None:
     return next(alive, None)
 
 
+def prefect_home() -> Path:
+    """Without importing Prefect."""
+    return Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+
+
 def _may_have_server() -> bool:
     """False only if none of the places that Prefect reads its settings from could name one."""
-    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    home = prefect_home()
     profiles = Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")).expanduser()
     markers = {
         profiles: b"PREFECT_API_URL",

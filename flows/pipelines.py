@@ -57,8 +57,9 @@ def _take_over(name: str) -> None:
             "state": {"type": {"any_": ["SCHEDULED"]}},
             "next_scheduled_start_time": {"before_": now},
         }
+        own = client.read_flow_run(flow_run.id).parameters
         for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(overdue)):
-            if run.parameters == client.read_flow_run(flow_run.id).parameters:
+            if run.parameters == own:
                 client.set_flow_run_state(run.id, Cancelled(message="Another run took its work."))
 
 

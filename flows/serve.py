@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textmill.errors import UserError
+from textmill.flows.dispatch import prefect_home
 from textmill.flows.guard import is_loopback
 from textmill.spec.load import PipelineFile
 
@@ -37,7 +38,7 @@ def serve(paths: Sequence[Path], host: str, port: int) -> None:
 
 def _configure(url: str, port: int, password: str | None) -> None:
     """A home of its own, so that no profile sends its runs elsewhere."""
-    shared = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser().resolve()
+    shared = prefect_home().resolve()
     (home := shared / "textmill" / str(port)).mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in (
         _PASSWORD,

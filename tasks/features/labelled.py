@@ -26,14 +26,18 @@ def stored_texts(context: Context) -> str:
 
 def text_key(context: Context) -> str:
     """SQL that is equal for examples that a model cannot tell apart."""
-    return _EITHER_WAY if context.spec.task == "embed" else f"text_key({context.text_columns})"
+    return _text_key(context.spec.task, context.spec.pairs)
+
+
+def _text_key(task: str, pairs: bool) -> str:
+    if task == "embed":
+        return _EITHER_WAY
+    return "text_key(text, text_pair)" if pairs else "text_key(text)"
 
 
 def hashed_examples(weights: Weights, examples: str) -> str:
     """SQL for what a version remembers of its examples."""
-    key = (
-        _EITHER_WAY if weights.task == "embed" else f"text_key(text{', text_pair' * weights.pairs})"
-    )
+    key = _text_key(weights.task, weights.pairs)
     return f"select {key} as text_key, md5(label)::uuid as label_hash, split from {examples}"
 
 

@@ -1,5 +1,6 @@
 """Compares a run's new rows with what the model version was accepted on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -46,7 +47,11 @@ class Measured:
 
 
 def measure_drift(
-    context: Context, workspace: Workspace, manifest: Manifest, scorer: Scorer, number: int
+    context: Context,
+    workspace: Workspace,
+    manifest: Manifest,
+    scorer: Callable[[], Scorer],
+    number: int,
 ) -> Measured | None:
     """From the views `_new_texts`, and `_outputs` for the version."""
     version, before = manifest.version(number), manifest.drift
@@ -54,7 +59,9 @@ def measure_drift(
     sample = workspace.table(query("monitor/new_sample", limit=SAMPLE_ROWS))
     if not len(sample):
         return None
-    pooled = joined([*_read(workspace, state.pool), signals_of(scorer, sample, with_text(sample))])
+    pooled = joined(
+        [*_read(workspace, state.pool), signals_of(scorer(), sample, with_text(sample))]
+    )
     part, enough = workspace.write_table(pooled), len(pooled) >= LEAST_ROWS
     state.pool = [] if enough else [part]
     if not version.references:

@@ -13,7 +13,7 @@ def with_text(sample: pa.Table) -> pa.Table:
     return sample.filter(sample["_text_hash"].is_valid())
 
 
-def signals_of(scorer: Scorer, sample: pa.Table, outputs: pa.Table | None) -> pa.Table:
+def signals_of(scorer: Scorer, sample: pa.Table, outputs: pa.Table) -> pa.Table:
     """`outputs` are of the rows `with_text`. The others have a length of 0, and nothing else."""
     texts = with_text(sample)
     empty = pa.table({"text_length": np.zeros(len(sample) - len(texts), np.int64)})

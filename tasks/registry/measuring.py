@@ -7,7 +7,6 @@ from functools import partial
 
 import pyarrow as pa
 
-from textmill.errors import UserError
 from textmill.models.batch import TokenBatch
 from textmill.models.engine import Engine
 from textmill.models.examples import Examples, Features
@@ -32,8 +31,6 @@ def trained_keys(workspace: Workspace, *versions: Version) -> str:
 
 @contextmanager
 def _opened(context: Context, version: Version) -> Iterator[tuple[Scorer, Engine]]:
-    if not context.fits(version):
-        raise UserError(f"Version {version.version} is for another `task` or number of texts.")
     scorer = Scorer(context.store.folder / version.folder)
     with scorer.open_engine(context.engines_of(version)) as engine:
         yield scorer, engine

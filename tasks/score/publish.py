@@ -48,8 +48,7 @@ def publish(
     require_checks(context, workspace, manifest, table)
     if match:
         table.matches = update_matches(workspace, match, number, before.matches if before else None)
-    has_new = workspace.rows("from _new_texts limit 1")
-    drift = measure_drift(context, workspace, manifest, scorer(), number) if has_new else None
+    drift = measure_drift(context, workspace, manifest, scorer, number)
     history = _longer_history(workspace, manifest.history, selected, table, fresh)
 
     compactor = Compactor(workspace)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from textmill.warehouse.manifest import Part
 from textmill.warehouse.workspace import Workspace
 
-# Each file costs every query about as much as 2,000 rows, and a merge rewrites a small part.
+# Every query opens each file, and a merge has to stay cheap.
 _SMALL_BYTES, _PARTS_IN_A_MERGE = 8 << 20, 8
 _LOG_ROWS_PER_PART = 10_000
 
