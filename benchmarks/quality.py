@@ -25,7 +25,7 @@ from seqeval.metrics import f1_score as entity_f1
 from sklearn.metrics import f1_score
 
 from textmill import Pipeline
-from textmill.tasks.train.fit import has_bf16
+from textmill.tasks.train.devices import has_bf16
 
 Splits = dict[str, list[dict]]
 HELD_OUT = ("validation", "test")

@@ -22,7 +22,8 @@ from textmill.models.objectives.learner import Job
 from textmill.models.pretrained import Pretrained
 from textmill.spec.schema import Spec
 from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.fit import Trainer, has_bf16
+from textmill.tasks.train.devices import has_bf16
+from textmill.tasks.train.fit import Trainer
 from textmill.tasks.train.recipe import choose_recipe
 
 ROWS_BY_MODEL = {harness.MINILM: 3200, "google-bert/bert-base-uncased": 640}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from textmill.errors import UserError
-from textmill.models.folder import INT8
+from textmill.models.folder import INEXACT, STUDENT
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.digests import Digests
@@ -91,9 +91,9 @@ class Context:
         return (version.task, len(version.text_columns)) == (spec.task, len(spec.scored_text))
 
     def engines_of(self, version: Version) -> list[str]:
-        """`fidelity: exact` holds also for a version that was exported before it was set."""
-        exact = self.spec.export.fidelity == "exact"
-        return [name for name in version.engines if not (exact and name == INT8)]
+        """A stricter `fidelity` holds also for a version that was exported before it was set."""
+        barred = {"exact": INEXACT, "high": (STUDENT,), "fast": ()}[self.spec.export.fidelity]
+        return [name for name in version.engines if name not in barred]
 
     def warn_once(self, message: str) -> None:
         """For what the planner finds, which looks several times in one command."""

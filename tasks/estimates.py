@@ -61,7 +61,7 @@ def _costs(
     to_score = bytes_of(
         "score.from", whole if "promote" in due or not manifest.published else unread
     )
-    speedup = 2 if spec.export.fidelity == "high" else 1
+    speedup = {"exact": 1, "high": 2, "fast": 4}[spec.export.fidelity]
     ingested = sum(unread.values())
     return {
         "ingest": (0.5 + ingested / _INGESTED_BYTES_PER_SECOND, _PARQUET_SHARE * ingested),

@@ -183,7 +183,7 @@ def _export(context: Context, manifest: Manifest) -> str | None:
     if not version:
         return f"the model has no graph at fidelity {context.spec.export.fidelity}"
     if version.awaits_rows not in (None, addresses.scoring_inputs(context, manifest)):
-        return "there may now be enough rows to check an int8 graph"
+        return "there may now be enough rows for a faster graph"
     return None
 
 

@@ -9,9 +9,11 @@ from safetensors.torch import load_file, save_file
 from scipy import stats
 
 from textmill.models import fidelity
+from textmill.models.objectives.objective import Limits
 from textmill.tally import Tally
 
 ROWS = tiny.labelled_rows(2200)[1400:]
+HIGH = Limits(0.01, 0.01)
 
 
 def edit_initializers(path, suffix, change):
@@ -105,14 +107,14 @@ def test_a_miss_in_a_runs_check_is_redone_in_fp32_for_good(trained, monkeypatch)
 
 def test_evidence_adds_up_and_old_good_runs_hide_nothing():
     good, poor = Tally(rows=1000, answers=1000, changed=5), Tally(rows=16, answers=16, changed=1)
-    assert not fidelity.significant_miss([good, poor], 0.01)
-    assert fidelity.significant_miss([good] * 50 + [poor] * 8, 0.01)
+    assert not fidelity.significant_miss([good, poor], HIGH)
+    assert fidelity.significant_miss([good] * 50 + [poor] * 8, HIGH)
 
 
 @pytest.mark.parametrize("changed", range(0, 14))
 def test_a_miss_is_what_a_binomial_test_calls_one(changed):
     expected = stats.binomtest(changed, 300, 0.01, alternative="greater").pvalue < 0.001
     assert (
-        bool(fidelity.significant_miss([Tally(rows=300, answers=300, changed=changed)], 0.01))
+        bool(fidelity.significant_miss([Tally(rows=300, answers=300, changed=changed)], HIGH))
         == expected
     )

@@ -1,7 +1,7 @@
 with chosen as (
     select _text_hash
     from $outputs semi join _texts using (_text_hash)
-    where engine = $engine
+    where engine in ($engines)
     order by _text_hash
     limit $limit
 )

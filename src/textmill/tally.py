@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from pydantic import BaseModel
 
 
@@ -23,6 +25,12 @@ class Tally(BaseModel):
     @property
     def mean_difference(self) -> float:
         return self.difference / self.rows
+
+    @property
+    def standard_error(self) -> float:
+        """Of `mean_difference`."""
+        variance = max(self.squared_difference / self.rows - self.mean_difference**2, 0)
+        return math.sqrt(variance / self.rows)
 
     def __str__(self) -> str:
         return (

@@ -4,13 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx_ir as ir
 import pyarrow as pa
 
 from textmill.models import fidelity, framing
 from textmill.models.batch import Floats, TokenBatch
 from textmill.models.engine import OnnxEngine
-from textmill.models.folder import FP32, INT8, PORTABLE, TORCH, ModelInfo, Probes, graph_path
+from textmill.models.folder import (
+    FP32,
+    INT8,
+    PORTABLE,
+    STUDENT,
+    TORCH,
+    ModelInfo,
+    Probes,
+)
 from textmill.models.network import Network
 from textmill.models.objectives import objective_class
 from textmill.models.packed import has_fast_path
@@ -18,11 +25,13 @@ from textmill.models.scorer import new_engine
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log, track
 from textmill.tally import Tally
-from textmill.tasks.export import graph, rewrite
+from textmill.tasks.export import rewrite
+from textmill.tasks.export.judge import Judge
 from textmill.tasks.export.portable import NoGraphError, export_portable
 from textmill.tasks.export.probes import long_texts, probe_texts
 from textmill.tasks.export.samples import Samples
 from textmill.tasks.export.search import search_int8
+from textmill.tasks.export.student.search import search_student
 
 _ROWS_FOR_A_FALLBACK = 32
 # A masked LM has an output for each piece of its vocabulary.
@@ -35,6 +44,10 @@ class Shipped:
     """The one to use, then ever safer ones."""
     check: Tally
 
+    def after(self, engine: str, check: Tally | None) -> "Shipped":
+        """With a faster engine in front, if it passed."""
+        return Shipped([engine, *self.engines], check) if check else self
+
 
 class Builder:
     def __init__(self, network: Network, folder: Path) -> None:
@@ -46,10 +59,10 @@ class Builder:
         self._probe_tokens = self.tokenizer.encode(self._texts)
         self._probes = TokenBatch.from_arrow(self._probe_tokens)
 
-    def build(self, samples: Samples, try_int8: bool) -> Shipped:
-        """Graphs that the folder already has are checked again, not replaced."""
+    def build(self, samples: Samples, try_int8: bool, earlier: Shipped | None = None) -> Shipped:
+        """The graphs of `earlier` stay as they are. `samples.student` asks for a student."""
         try:
-            shipped = self._graphs(samples, try_int8)
+            shipped = self._graphs(samples, try_int8, earlier)
         except NoGraphError as error:
             if self._info.probes:
                 raise
@@ -60,29 +73,28 @@ class Builder:
         self._store_probes(shipped.engines)
         return shipped
 
-    def _graphs(self, samples: Samples, try_int8: bool) -> Shipped:
-        if not graph_path(self._folder, FP32).exists():
-            export_portable(
-                self._network, framing.split(self._probes, self._rules).batch, self._folder
-            )
-            self._rewrite()
-        int8 = None
+    def _graphs(self, samples: Samples, try_int8: bool, shipped: Shipped | None) -> Shipped:
+        folder, network, objective = self._folder, self._network, self.objective
+        if not shipped:
+            export_portable(network, framing.split(self._probes, self._rules).batch, folder)
+            rewrite.tune(folder, has_fast_path(network.model))
+        judge, int8 = Judge(folder, objective, samples, self._reference), None
         if try_int8:
-            with OnnxEngine(self._folder, FP32) as engine:
-                self._info.spread = float(engine.run(samples.search).std()) or 1.0
-            int8 = search_int8(self._folder, self.objective, samples, self._reference)
-        wanted = min(fidelity.LEAST_CHECK_ROWS, self.objective.rows_at_once)
-        real = np.arange(len(samples.check))[: _ROWS_FOR_A_FALLBACK if int8 else wanted]
-        exact = self._check_exact(samples.check.take(real))
-        engines = [INT8, *exact] if int8 else list(exact)
-        return Shipped(engines, int8 or exact[engines[0]])
-
-    def _rewrite(self) -> None:
-        model = ir.load(graph_path(self._folder, PORTABLE))
-        if has_fast_path(self._network.model):
-            rewrite.fuse_attention(model.graph)
-        rewrite.keep_first_token(model.graph)
-        graph.save(model, graph_path(self._folder, FP32))
+            with OnnxEngine(folder, FP32) as engine:
+                searched = engine.run(samples.search)
+            self._info.spread = float(searched.std()) or 1.0
+            int8 = search_int8(folder, objective, samples, searched, judge)
+        if not shipped:
+            wanted = min(fidelity.LEAST_CHECK_ROWS, objective.rows_at_once)
+            real = np.arange(len(samples.check))[: _ROWS_FOR_A_FALLBACK if int8 else wanted]
+            exact = self._check_exact(samples.check.take(real))
+            shipped = Shipped(list(exact), next(iter(exact.values())))
+        shipped = shipped.after(INT8, int8)
+        if not samples.student:
+            return shipped
+        return shipped.after(
+            STUDENT, search_student(folder, network, objective, shipped.engines[0], samples, judge)
+        )
 
     def _reference(self, rows: TokenBatch) -> Floats:
         with track("fp32 reference", len(rows)) as advance:

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
 
 from textmill.errors import TextmillError
 from textmill.models.batch import TokenBatch
@@ -24,22 +25,28 @@ class NoGraphError(TextmillError):
 
 def export_portable(network: Network, example: TokenBatch, folder: Path) -> None:
     """`example` needs rows of different lengths, so that the mask is traced."""
-    inputs = network.inputs(example)
-    dynamic = torch.export.Dim.DYNAMIC
     usual_attention = network.model.config._attn_implementation
+    # Written out in plain operators, attention has one shape for the graph passes to find.
+    network.model.set_attn_implementation("eager")
+    try:
+        trace(network, network.inputs(example), network.output_name, folder)
+    finally:
+        network.model.set_attn_implementation(usual_attention)
+
+
+def trace(module: nn.Module, inputs: dict[str, Tensor], output_name: str, folder: Path) -> Path:
+    dynamic, path = torch.export.Dim.DYNAMIC, graph_path(folder, PORTABLE)
     exporter_log = logging.getLogger("torch.onnx")
     usual_level = exporter_log.level
     exporter_log.setLevel(logging.ERROR)
-    # Written out in plain operators, attention has one shape for the graph passes to find.
-    network.model.set_attn_implementation("eager")
     try:
         # A failed trace prints the whole graph so far.
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
-                network,
+                module,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=[network.output_name],
+                output_names=[output_name],
                 dynamic_shapes=[{0: dynamic, 1: dynamic}] * len(inputs),
                 opset_version=_OPSET,
                 verbose=False,
@@ -48,9 +55,9 @@ def export_portable(network: Network, example: TokenBatch, folder: Path) -> None
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise NoGraphError(f"PyTorch cannot export this architecture to ONNX ({cause}).") from error
     finally:
-        network.model.set_attn_implementation(usual_attention)
         exporter_log.setLevel(usual_level)
     assert program
     # The metadata holds stack traces, with this machine's paths.
     model = ClearMetadataAndDocStringPass()(program.model).model
-    ir.save(model, graph_path(folder, PORTABLE), external_data=WEIGHTS_FILE)
+    ir.save(model, path, external_data=WEIGHTS_FILE)
+    return path

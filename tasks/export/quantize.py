@@ -7,14 +7,16 @@ the steps follow the channels' ranges is chosen for each input, by the error tha
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from textmill.models.batch import Floats
-from textmill.tasks.export.calibrate import Activations, products
-from textmill.tasks.export.graph import RUNTIME_DOMAIN, add_node, constant, operand
+from textmill.models.batch import Floats, TokenBatch
+from textmill.models.folder import FP32, INT8, graph_path
+from textmill.tasks.export.calibrate import Activations, calibrate, products
+from textmill.tasks.export.graph import RUNTIME_DOMAIN, add_node, constant, operand, save
 
 _EXPONENTS = (0.4, 0.55, 0.7, 0.85, 1.0)
 _HEADROOMS = (1.0, 1.25, 1.6)
@@ -95,7 +97,9 @@ def quantize(matrices: list[Floats], seen: Activations) -> Quantized:
     return Quantized(grid, weights, errors[best] / max(float(seen.variance @ gains), 1e-30))
 
 
-def quantize_all(graph: ir.Graph, activations: Mapping[str, Activations]) -> dict[str, Quantized]:
+def quantize_all(folder: Path, rows: TokenBatch) -> dict[str, Quantized]:
+    """Each input of products in the folder's fp32 graph, calibrated on these rows."""
+    graph, activations = ir.load(graph_path(folder, FP32)).graph, calibrate(folder, rows)
     return {
         name: quantize([_array(operand(node, 1)) for node in nodes], activations[name])
         for name, nodes in products(graph).items()
@@ -107,7 +111,14 @@ def _array(value: ir.Value) -> Floats:
     return value.const_value.numpy()
 
 
-def apply(graph: ir.Graph, chosen: Mapping[str, Quantized]) -> None:
+def write_int8(folder: Path, chosen: Mapping[str, Quantized]) -> Path:
+    model = ir.load(graph_path(folder, FP32))
+    _apply(model.graph, chosen)
+    save(model, path := graph_path(folder, INT8))
+    return path
+
+
+def _apply(graph: ir.Graph, chosen: Mapping[str, Quantized]) -> None:
     """Replace the chosen products with int8 ones."""
     one = constant(graph, "int8.one", np.float32(1))
     for name, nodes in products(graph).items():

@@ -1,11 +1,13 @@
 """Passes that make the portable graph faster without changing what it computes."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
-from textmill.tasks.export.graph import RUNTIME_DOMAIN, add_node, constant, operand
+from textmill.models.folder import FP32, PORTABLE, graph_path
+from textmill.tasks.export.graph import RUNTIME_DOMAIN, add_node, constant, operand, save
 
 _TOKEN_BY_TOKEN = {
     "Add",
@@ -18,6 +20,15 @@ _TOKEN_BY_TOKEN = {
     "Relu",
     "Tanh",
 }
+
+
+def tune(folder: Path, masks_only_padding: bool) -> None:
+    """Make the folder's fp32 graph from its portable one."""
+    model = ir.load(graph_path(folder, PORTABLE))
+    if masks_only_padding:
+        fuse_attention(model.graph)
+    keep_first_token(model.graph)
+    save(model, graph_path(folder, FP32))
 
 
 def _chain(value: ir.Value, *op_types: str) -> list[ir.Node] | None:

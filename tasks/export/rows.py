@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from textmill.errors import UserError
 from textmill.tasks.context import Context
-from textmill.tasks.export.samples import MOST_CALIBRATION_ROWS, MOST_UNSEEN_ROWS, enough_for_int8
+from textmill.tasks.export import samples
 from textmill.tasks.features.examples import define_examples
 from textmill.tasks.selection import named_texts
 from textmill.warehouse.manifest import Manifest, TrainingSet
@@ -18,12 +18,19 @@ from textmill.warehouse.workspace import Workspace
 @dataclass(frozen=True)
 class RealRows:
     unseen: pa.Table
-    """Validation rows and rows to be scored, in an order as good as random."""
+    """Validation rows and rows to be scored, in an order as good as random.
+
+    The column `labelled` marks those of the validation and test splits.
+    """
     trained_on: pa.Table
 
     @property
-    def are_enough(self) -> bool:
-        return enough_for_int8(len(self.unseen), len(self.trained_on))
+    def suffice_for_int8(self) -> bool:
+        return samples.enough_for_int8(len(self.unseen), len(self.trained_on))
+
+    @property
+    def suffice_for_a_student(self) -> bool:
+        return samples.enough_for_a_student(len(self.unseen), len(self.trained_on))
 
 
 def pick_rows(
@@ -39,11 +46,14 @@ def pick_rows(
     workspace.define(
         "_to_score", _rows_to_score(context, workspace, manifest) or f"{nothing} limit 0"
     )
+    unseen, trained_on = samples.MOST_UNSEEN_ROWS, samples.MOST_CALIBRATION_ROWS
+    if context.spec.export.fidelity == "fast":
+        unseen, trained_on = samples.MOST_UNSEEN_ROWS_FOR_A_STUDENT, samples.MOST_LESSON_ROWS
     return RealRows(
-        workspace.table(query("export/unseen_rows", texts=texts, limit=MOST_UNSEEN_ROWS)),
+        workspace.table(query("export/unseen_rows", texts=texts, limit=unseen)),
         workspace.table(
             f"select {texts} from _inputs where split = 'train' "
-            f"order by text_hash limit {MOST_CALIBRATION_ROWS}"
+            f"order by text_hash limit {trained_on}"
         ),
     )
 

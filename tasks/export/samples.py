@@ -1,8 +1,9 @@
-"""Divides real rows between calibration, the search, and the check that neither of them sees."""
+"""Divides real rows between calibration, the searches, a student, and the check that none sees."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmill.models.batch import TokenBatch
 from textmill.models.examples import Examples
@@ -16,12 +17,25 @@ MOST_UNSEEN_ROWS = _MOST_CHECK_ROWS + _MOST_SEARCH_ROWS + MOST_CALIBRATION_ROWS
 _CHECK_TOKENS, _SEARCH_TOKENS, _CALIBRATION_TOKENS = 32_000, 5000, 6000
 
 
+LEAST_THRESHOLD_ROWS, LEAST_LESSON_ROWS = 500, 500
+_MOST_THRESHOLD_ROWS, MOST_LESSON_ROWS = 3000, 30_000
+MOST_UNSEEN_ROWS_FOR_A_STUDENT = _MOST_CHECK_ROWS + _MOST_THRESHOLD_ROWS + MOST_LESSON_ROWS
+_THRESHOLD_TOKENS, _LESSON_TOKENS = 80_000, 500_000
+
+
+@dataclass(frozen=True)
+class StudentSamples:
+    lessons: TokenBatch
+    threshold: TokenBatch
+
+
 @dataclass(frozen=True)
 class Samples:
     calibration: TokenBatch
     search: TokenBatch
     check: TokenBatch
     validation: Examples | None
+    student: StudentSamples | None = None
 
 
 def enough_for_int8(unseen: int, trained_on: int) -> bool:
@@ -29,8 +43,21 @@ def enough_for_int8(unseen: int, trained_on: int) -> bool:
     return spare >= 0 and spare + trained_on >= LEAST_CALIBRATION_ROWS
 
 
-def divide(unseen: TokenBatch, trained_on: TokenBatch, validation: Examples | None) -> Samples:
-    """Only `unseen` rows judge a graph, since a model is too sure of the rows it trained on."""
+def enough_for_a_student(unseen: int, trained_on: int) -> bool:
+    spare = unseen - LEAST_CHECK_ROWS - LEAST_THRESHOLD_ROWS
+    return spare >= 0 and spare + trained_on >= LEAST_LESSON_ROWS
+
+
+def divide(
+    unseen: TokenBatch,
+    trained_on: TokenBatch,
+    validation: Examples | None,
+    teachable: NDArray[np.bool_] | None,
+) -> Samples:
+    """Only `unseen` rows judge a graph, since a model is too sure of the rows it trained on.
+
+    `teachable` asks for a student's rows too, and marks the unseen ones that it may learn from.
+    """
     length = max(len(unseen.ids), 1) / max(len(unseen), 1)
 
     def rows_for(tokens: int, least: int, most: int) -> int:
@@ -40,6 +67,19 @@ def divide(unseen: TokenBatch, trained_on: TokenBatch, validation: Examples | No
     search = rows_for(_SEARCH_TOKENS, 2 * LEAST_CALIBRATION_ROWS, _MOST_SEARCH_ROWS)
     check = rows_for(_CHECK_TOKENS, LEAST_CHECK_ROWS, _MOST_CHECK_ROWS)
     check = max(LEAST_CHECK_ROWS, min(check, len(unseen) - search))
+    student = None
+    if teachable is not None:
+        # A third of all rows are lessons, or more.
+        total = len(unseen) + len(trained_on)
+        held_out = min(len(unseen), total - max(total // 3, LEAST_LESSON_ROWS))
+        check = max(LEAST_CHECK_ROWS, min(check, held_out // 3))
+        wanted = rows_for(_THRESHOLD_TOKENS, LEAST_THRESHOLD_ROWS, _MOST_THRESHOLD_ROWS)
+        end = check + max(LEAST_THRESHOLD_ROWS, min(wanted, held_out - check))
+        lessons = TokenBatch.concat(
+            [unseen.take(end + np.flatnonzero(teachable[end:])), trained_on]
+        )
+        count = min(len(lessons), rows_for(_LESSON_TOKENS, LEAST_LESSON_ROWS, MOST_LESSON_ROWS))
+        student = StudentSamples(lessons.take(np.arange(count)), unseen.take(np.arange(check, end)))
     checked, spare = np.split(np.arange(len(unseen)), [check])
     # Calibration takes the spare rows from the end, so it shares some with the search only if few.
     pool = TokenBatch.concat(
@@ -48,5 +88,5 @@ def divide(unseen: TokenBatch, trained_on: TokenBatch, validation: Examples | No
     calibrated = pool.take(np.arange(min(calibration, len(pool))))
     searched = unseen.take(spare[:search]) if len(spare) >= LEAST_CALIBRATION_ROWS else calibrated
     return Samples(
-        calibrated, searched, unseen.take(checked), validation and validation.first(check)
+        calibrated, searched, unseen.take(checked), validation and validation.first(check), student
     )

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
+from textmill.cores import limit_library_threads
 from textmill.errors import UserError
 from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
 from textmill.models.examples import Examples
-from textmill.models.folder import ModelInfo
+from textmill.models.folder import INT8, STUDENT, ModelInfo
 from textmill.models.network import Network
 from textmill.models.objectives import learner_class
 from textmill.models.pretrained import Pretrained
@@ -18,7 +19,7 @@ from textmill.models.tokenizer import text_rows
 from textmill.tasks import addresses, base
 from textmill.tasks.assemble import open_untrained
 from textmill.tasks.context import Context
-from textmill.tasks.export.build import Builder
+from textmill.tasks.export.build import Builder, Shipped
 from textmill.tasks.export.probes import with_outputs
 from textmill.tasks.export.reports import measure
 from textmill.tasks.export.rows import RealRows
@@ -33,9 +34,10 @@ _LIBRARIES = ("textmill", "torch", "transformers", "tokenizers", "onnx")
 
 
 def make_version(
-    context: Context, workspace: Workspace, manifest: Manifest, rows: RealRows, try_int8: bool
+    context: Context, workspace: Workspace, manifest: Manifest, rows: RealRows, to_try: set[str]
 ) -> Version:
-    """A version that only waits for its int8 graph keeps its folder."""
+    """`to_try` has inexact engines. A version that only waits for those keeps its folder."""
+    limit_library_threads()
     spec, root = context.spec, context.store.folder
     weights = manifest.weights if spec.train else None
     waiting = addresses.wanted_version(context, manifest)
@@ -56,7 +58,11 @@ def make_version(
         tokenizer.tokens(with_outputs(text_rows(table), tokenizer.rules))
         for table in (rows.unseen, rows.trained_on)
     )
-    shipped = builder.build(divide(unseen, trained_on, held_out.get("validation")), try_int8)
+    # The reported metrics would flatter a student that had learned from their texts.
+    teachable = ~rows.unseen["labelled"].fill_null(False).to_numpy() if STUDENT in to_try else None
+    samples = divide(unseen, trained_on, held_out.get("validation"), teachable)
+    kept = Shipped(waiting.engines, waiting.check) if waiting else None
+    shipped = builder.build(samples, INT8 in to_try, kept)
     outputs = workspace.connection.from_arrow(builder.example_outputs())
     version = Version(
         version=waiting.version if waiting else len(manifest.versions) + 1,
@@ -119,7 +125,7 @@ def _open_own(source: Path, folder: Path) -> tuple[Network, ModelInfo]:
     info, pretrained = ModelInfo.read(source), Pretrained(source, str(source))
     network = learner_class(info.task).load(pretrained, info)
     if folder != source:
-        pretrained.save(network, folder, info.model_copy(update={"probes": None}))
+        pretrained.save(network, folder, info.model_copy(update={"probes": None, "student": None}))
     return network, info
 
 

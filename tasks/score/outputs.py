@@ -79,11 +79,12 @@ def _start(
     wait = engine.start(batch := TokenBatch.from_arrow(tokens), advance)
 
     def finish() -> pa.RecordBatch:
-        if not np.isfinite(outputs := wait()).all():
+        outputs, engines = wait()
+        if not np.isfinite(outputs).all():
             raise TextmillError("The model gives outputs that are not numbers.")
         extra = {
             "truncated": tokens["truncated"],
-            "engine": pa.repeat(engine.name, len(chunk)),
+            "engine": pa.array(engines),
             "scored_at": pa.repeat(datetime.now(UTC), len(chunk)),
             "_text_hash": chunk["_text_hash"],
         }

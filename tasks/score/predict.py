@@ -36,7 +36,8 @@ def predict(context: Context, texts: Sequence[Text | Sequence[Text]]) -> pa.Tabl
     tokens = scorer.tokenizer.encode(scored := scored or [("a",) * len(names)])
     with scorer.open_engine(context.engines_of(version)) as engine:
         batch = TokenBatch.from_arrow(tokens)
-        outputs = scorer.objective.decode(engine.run(batch), batch, scored)
+        answers = engine.start(batch)()
+    outputs = scorer.objective.decode(answers.outputs, batch, scored)
     places = pa.array(np.cumsum(usable) - 1, pa.int64(), mask=~usable)
     return pa.table(
         {
@@ -45,7 +46,7 @@ def predict(context: Context, texts: Sequence[Text | Sequence[Text]]) -> pa.Tabl
             "status": pa.array(np.where(usable, "ok", "empty"), pa.string()),
             "truncated": tokens["truncated"].take(places).fill_null(False),
             "model_version": pa.repeat(pa.scalar(version.version, pa.int32()), len(rows)),
-            "engine": pa.repeat(engine.name, len(tokens)).take(places),
+            "engine": pa.array(answers.engines).take(places),
         }
     )
 

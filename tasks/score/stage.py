@@ -101,9 +101,11 @@ class _Scoring:
                     accepted = accept_or_discard(workspace, scorer, engine, number)
                 if accepted:
                     self._computed += pending.rows
-                    self._engine = f" on {engine.name}"
+                    self._engine = f" on {' and '.join(engine.names)}"
                     return
-                self._miss = "; int8 did not pass this run's check, so its outputs were redone"
+                self._miss = (
+                    f"; {engine.name} did not pass this run's check, so its outputs were redone"
+                )
 
     def publish(self, number: int) -> Outcome:
         self.complete_outputs(number)

@@ -17,25 +17,7 @@ from textmill.models.objectives.objective import Evaluation
 from textmill.progress import log, track
 from textmill.tasks.train.checkpoint import Checkpoint, TrainingState
 from textmill.tasks.train.optimizer import Optimizer
-from textmill.tasks.train.recipe import Recipe
-
-
-def pick_device(wanted: str) -> torch.device:
-    if wanted == "cpu":
-        return torch.device("cpu")
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    if wanted == "cuda":
-        raise UserError("train.device is cuda, but PyTorch finds no working CUDA device.")
-    return torch.device("cpu")
-
-
-def has_bf16(device: torch.device) -> bool:
-    """Whether bf16 runs on its own instructions. Emulated, it is far slower than fp32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+from textmill.tasks.train.recipe import Recipe, rate_factor
 
 
 @dataclass
@@ -103,7 +85,7 @@ class Trainer:
         for loss in self.learner.losses(rows, rng):
             loss.backward()
             total += loss.item()
-        norm = optimizer.step(self.recipe.rate_factor(state.step))
+        norm = optimizer.step(rate_factor(state.step, self.recipe.steps, self.recipe.warmup_steps))
         state.step += 1
         if not math.isfinite(total + norm):
             raise FloatingPointError

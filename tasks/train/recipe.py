@@ -30,11 +30,12 @@ class Recipe:
             f"learning rate {self.learning_rate:.2g}"
         )
 
-    def rate_factor(self, step: int) -> float:
-        """Linear warm-up, then linear decay to zero."""
-        if step < self.warmup_steps:
-            return (step + 1) / self.warmup_steps
-        return (self.steps - step) / (self.steps - self.warmup_steps)
+
+def rate_factor(step: int, steps: int, warmup_steps: int) -> float:
+    """Linear warm-up, then linear decay to zero."""
+    if step < warmup_steps:
+        return (step + 1) / warmup_steps
+    return (steps - step) / (steps - warmup_steps)
 
 
 def choose_recipe(spec: Spec, rows: int, width: int, trial: bool = False) -> Recipe:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from textmill.cores import limit_library_threads
 from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
 from textmill.models.folder import ModelInfo
@@ -24,7 +25,8 @@ from textmill.tasks.features.tokens import Tokens
 from textmill.tasks.metric_names import check_label_names
 from textmill.tasks.planner import reason_for
 from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.fit import Trainer, has_bf16, pick_device
+from textmill.tasks.train.devices import has_bf16, pick_device
+from textmill.tasks.train.fit import Trainer
 from textmill.tasks.train.recipe import choose_recipe
 from textmill.tasks.train.vectors import VectorCache
 from textmill.warehouse.manifest import TrainingSet, Weights
@@ -36,6 +38,7 @@ def run(context: Context) -> Outcome:
     assert spec.train and training_set
     if not context.limit:
         check_label_names(spec, training_set.labels)
+    limit_library_threads()
     reason = reason_for("train", context, "train")
     device, every = pick_device(spec.train.device), spec.train.snapshot_every
     address = addresses.weights(context, training_set)

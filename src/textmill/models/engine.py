@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
+from textmill.cores import usable_cores
 from textmill.errors import TextmillError, UserError
 from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.folder import ModelInfo, graph_path
@@ -20,14 +22,9 @@ from textmill.progress import Advance
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 # On a CPU, a run of this many tokens stays in the cache.
 _TOKEN_BUDGETS = {_CPU: 512, _CUDA: 16_384}
+_LEAST_TOKENS_IN_A_RUN = 64
 # On a CPU the fused operator is several times slower than the two that it replaces.
 _SLOWER_FUSIONS = ["SkipLayerNormFusion"]
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def require_device(device: str) -> None:
@@ -59,8 +56,19 @@ def open_session(graph: Path, device: str = "cpu") -> onnxruntime.InferenceSessi
     return session
 
 
+class Answers(NamedTuple):
+    outputs: Floats
+    engines: NDArray[np.str_]
+    """For each row, the name of the one that answered."""
+
+
 class Engine(ABC):
     name: str
+
+    @property
+    def names(self) -> list[str]:
+        """Of all that may answer a row."""
+        return [self.name]
 
     def __enter__(self) -> Self:
         return self
@@ -72,11 +80,11 @@ class Engine(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
+    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Answers]:
         """Start on a batch, and return a function that waits for its outputs."""
 
     def run(self, batch: TokenBatch, advance: Advance | None = None) -> Floats:
-        return self.start(batch, advance)()
+        return self.start(batch, advance)().outputs
 
 
 class OnnxEngine(Engine):
@@ -95,20 +103,22 @@ class OnnxEngine(Engine):
         padded = batch.padded()
         return list(self.session.run(None, {name: padded[name] for name in self._inputs}))
 
-    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
-        runs = Runs(batch, self._rules, self._token_budget)
+    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Answers]:
+        # A small batch is still spread over all cores.
+        share = max(len(batch.ids) // usable_cores(), _LEAST_TOKENS_IN_A_RUN)
+        runs = Runs(batch, self._rules, min(self._token_budget, share))
 
         def compute(group: Ints) -> Floats:
             return self.all_outputs(runs.tokens(group))[0]
 
         futures = [self._threads.submit(compute, group) for group in runs.groups]
 
-        def wait() -> Floats:
+        def wait() -> Answers:
             outputs = []
             for group, future in zip(runs.groups, futures, strict=True):
                 outputs.append(future.result())
                 if advance:
                     advance(runs.rows_in(group))
-            return runs.join(outputs)
+            return Answers(runs.join(outputs), np.full(len(batch), self.name))
 
         return wait

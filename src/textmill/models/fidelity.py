@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from textmill.models.batch import Floats
-from textmill.models.objectives.objective import Objective
+from textmill.models.objectives.objective import Limits, Objective
 from textmill.tally import Tally
 
 EXACT_TOLERANCE = 1e-4
 LEAST_CHECK_ROWS = 500
 
 _LOSS_LEVEL = 0.05
+_SURE_LEVEL, _SURE_STANDARD_ERRORS = 0.05, 1.645
 # The same question is asked every night, so one alarm needs strong evidence.
 _MISS_LEVEL, _MISS_STANDARD_ERRORS, _LEAST_ROWS_FOR_A_MEAN = 0.001, 3.1, 16
 
@@ -24,8 +25,20 @@ def is_exact(objective: Objective, reference: Floats, outputs: Floats) -> bool:
     return expected.shape == found.shape and bool((np.abs(expected - found) <= tolerance).all())
 
 
-def is_high(measured: Tally, tolerance: float) -> bool:
-    return measured.same_answer >= 1 - tolerance and measured.mean_difference <= tolerance
+def keeps(measured: Tally, limits: Limits) -> bool:
+    return (
+        measured.same_answer >= 1 - limits.changed and measured.mean_difference <= limits.difference
+    )
+
+
+def surely_keeps(measured: Tally, limits: Limits) -> bool:
+    """Whether the limits of `fast` hold beyond sampling error, with 95% confidence."""
+    if math.isfinite(limits.difference):
+        margin = _SURE_STANDARD_ERRORS * measured.standard_error
+        return measured.mean_difference + margin <= limits.difference
+    from scipy.special import bdtr
+
+    return bool(bdtr(int(measured.changed), int(measured.answers), limits.changed) <= _SURE_LEVEL)
 
 
 def loses_quality(before: Floats, after: Floats) -> bool:
@@ -47,16 +60,18 @@ def _sign_test(added_errors: Floats) -> float:
     return _chance_of_at_least(lost, lost + gained, 0.5)
 
 
-def significant_miss(evidence: Sequence[Tally], tolerance: float) -> Tally | None:
+def significant_miss(evidence: Sequence[Tally], limits: Limits) -> Tally | None:
     """The latest runs that together show a miss, if any do. Old good runs cannot hide new ones."""
     total = Tally()
     for run in reversed(evidence):
         total += run
-        spread = math.sqrt(max(total.squared_difference / total.rows - total.mean_difference**2, 0))
-        least_mean = total.mean_difference - _MISS_STANDARD_ERRORS * spread / math.sqrt(total.rows)
-        if total.rows >= _LEAST_ROWS_FOR_A_MEAN and least_mean > tolerance:
+        least_mean = total.mean_difference - _MISS_STANDARD_ERRORS * total.standard_error
+        if total.rows >= _LEAST_ROWS_FOR_A_MEAN and least_mean > limits.difference:
             return total
-        if _chance_of_at_least(int(total.changed), int(total.answers), tolerance) < _MISS_LEVEL:
+        if (
+            _chance_of_at_least(int(total.changed), int(total.answers), limits.changed)
+            < _MISS_LEVEL
+        ):
             return total
     return None
 

@@ -16,9 +16,11 @@ FORMAT_VERSION = 1
 PORTABLE = "onnx-portable"
 FP32 = "onnx-fp32"
 INT8 = "onnx-int8"
+STUDENT = "onnx-student"
 TORCH = "torch"
+INEXACT = (STUDENT, INT8)
 WEIGHTS_FILE = "model.onnx.data"
-"""Every graph reads its fp32 weights from here."""
+"""Every graph but the student reads its fp32 weights from here."""
 
 
 def graph_path(folder: Path, engine: str) -> Path:
@@ -33,6 +35,13 @@ class Probes(BaseModel):
     ids: list[list[int]]
     outputs: dict[str, list[list[float]]]
     """By engine."""
+
+
+class StudentInfo(BaseModel):
+    threshold: float
+    """The least `Objective.sureness` at which the student answers a row."""
+    share: float
+    """Of the held-out rows that it answered, by their tokens."""
 
 
 class Tokenization(BaseModel):
@@ -71,6 +80,7 @@ class ModelInfo(BaseModel):
     """For `tag`: whether a link, an @name or a #tag is one word."""
     spread: float = 1.0
     """The standard deviation of fp32's outputs at export, by which a regression's are judged."""
+    student: StudentInfo | None = None
     probes: Probes | None = None
 
     @classmethod

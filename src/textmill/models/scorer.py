@@ -12,8 +12,9 @@ from textmill.errors import TextmillError
 from textmill.models import fidelity
 from textmill.models.backends import Row
 from textmill.models.batch import TokenBatch
+from textmill.models.cascade import Cascade
 from textmill.models.engine import Engine, OnnxEngine
-from textmill.models.folder import INT8, TORCH, ModelInfo, Probes
+from textmill.models.folder import INEXACT, STUDENT, TORCH, ModelInfo, Probes
 from textmill.models.objectives import objective_class
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log
@@ -54,14 +55,24 @@ class Scorer:
 
     def open_engine(self, candidates: Sequence[str]) -> Engine:
         """The first of these engines that repeats its stored probe outputs on this machine."""
-        for name in candidates:
-            if name == INT8 and self._device == "cuda":
+        for place, name in enumerate(candidates):
+            if name in INEXACT and self._device == "cuda":
                 continue
             engine = new_engine(self._folder, name, self._device)
-            if self._repeats_probes(name, engine):
+            if not self._repeats_probes(name, engine):
+                engine.close()
+                log.warning(
+                    "On this machine, %s does not repeat its outputs, so it is not used.", name
+                )
+            elif name == STUDENT:
+                assert self.objective.info.student
+                full, threshold = (
+                    self.open_engine(candidates[place + 1 :]),
+                    self.objective.info.student.threshold,
+                )
+                return Cascade(engine, full, self.objective, threshold)
+            else:
                 return engine
-            engine.close()
-            log.warning("On this machine, %s does not repeat its outputs, so it is not used.", name)
         raise TextmillError(f"No graph in {self._folder} gives the outputs that it gave at export.")
 
     def outputs(self, engine: Engine, texts: list[Row]) -> pa.Table:
@@ -76,7 +87,7 @@ class Scorer:
         stored = np.array(self._probes.outputs[name], np.float32)
         tokens = TokenBatch.from_arrow(self._probe_tokens)
         outputs = engine.run(tokens)[:, : stored.shape[1]]
-        if name == INT8:
+        if name in INEXACT:
             difference = self.objective.compare(stored, outputs, tokens).mean_difference
             return difference <= _INT8_PROBE_TOLERANCE
         return fidelity.is_exact(self.objective, stored, outputs)

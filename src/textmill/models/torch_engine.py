@@ -1,11 +1,13 @@
 """The engine for architectures that PyTorch cannot export to ONNX."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from textmill.models.batch import Floats, TokenBatch
-from textmill.models.engine import Engine
+import numpy as np
+
+from textmill.cores import limit_library_threads
+from textmill.models.batch import TokenBatch
+from textmill.models.engine import Answers, Engine
 from textmill.models.folder import TORCH, ModelInfo
 from textmill.models.objectives import learner_class
 from textmill.models.pretrained import Pretrained
@@ -16,6 +18,7 @@ class TorchEngine(Engine):
     name = TORCH
 
     def __init__(self, folder: Path, device: str) -> None:
+        limit_library_threads()
         info = ModelInfo.read(folder)
         network = learner_class(info.task).load(Pretrained(folder, str(folder)), info)
         self._network = network.to("cuda" if device == "cuda" else "cpu")
@@ -24,6 +27,11 @@ class TorchEngine(Engine):
     def close(self) -> None:
         self._network.cpu()
 
-    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Floats]:
-        advance = advance or (lambda _: None)
-        return partial(self._network.reference_outputs, batch, self._rules, advance)
+    def start(self, batch: TokenBatch, advance: Advance | None = None) -> Callable[[], Answers]:
+        def compute() -> Answers:
+            outputs = self._network.reference_outputs(
+                batch, self._rules, advance or (lambda _: None)
+            )
+            return Answers(outputs, np.full(len(batch), self.name))
+
+        return compute

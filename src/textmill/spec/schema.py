@@ -132,7 +132,7 @@ class Train(Section):
 
 
 class Export(Section):
-    fidelity: Literal["exact", "high"] = "high"
+    fidelity: Literal["exact", "high", "fast"] = "high"
 
 
 class Match(Section):

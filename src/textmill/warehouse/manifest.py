@@ -170,10 +170,12 @@ class Version(BaseModel):
     """The one in use, then ever safer ones."""
     check: Tally
     """What export measured for the engine that it shipped."""
+    has_tried_int8: bool = False
     awaits_rows: str | None = None
-    """If there were too few rows to check int8: the fingerprint of the rows that there were."""
+    """If there were too few rows for int8 or a student: the fingerprint of those rows."""
     evidence: list[Tally] = []
-    """From the latest runs with the engine in use."""
+    """From the latest runs with int8, as `student_evidence` is from those with the student."""
+    student_evidence: list[Tally] = []
     reports: dict[str, list[Part]] = {}
     """Its rows of the views `metrics`, `class_metrics`, `confusion` and the like."""
     outputs: list[Part] = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -31,13 +30,14 @@ class Workspace:
     @classmethod
     @contextmanager
     def open(cls, store: Store) -> Iterator[Workspace]:
-        memory = max(_LEAST_MEMORY_MB, _MEMORY_PER_THREAD_MB * (os.cpu_count() or 1))
         with (
             store.scratch() as scratch,
-            connect(
-                temp_directory=str(scratch / "spill"), memory_limit=f"{memory}MB"
-            ) as connection,
+            connect(temp_directory=str(scratch / "spill")) as connection,
         ):
+            # DuckDB counts its threads within a container's limits.
+            ((threads,),) = connection.execute("select current_setting('threads')").fetchall()
+            memory = max(_LEAST_MEMORY_MB, _MEMORY_PER_THREAD_MB * threads)
+            connection.execute(f"set memory_limit = '{memory}MB'")
             connection.execute(query("macros"))
             try:
                 yield cls(store, scratch, connection)

@@ -70,3 +70,9 @@ def number_in(label: str) -> float:
     except (TypeError, ValueError):
         pass
     raise ValueError("is not a number")
+
+
+def lead(logits: Floats) -> Floats:
+    """How far each row's largest logit is ahead of the next."""
+    second, first = np.partition(logits, -2, axis=1)[:, -2:].T
+    return np.asarray(first - second)

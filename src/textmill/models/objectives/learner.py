@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
+from torch.nn import functional
 
 from textmill.errors import UserError, did_you_mean
 from textmill.models.batch import Floats, Ints, TokenBatch
@@ -21,6 +22,9 @@ from textmill.spec.schema import Spec, Train
 
 # A larger batch is run in pieces whose gradients add up, which bounds memory.
 _TOKENS_PER_PASS = {"cpu": 4096, "cuda": 32768}
+
+SOFTENING = 3.0
+"""A student learns from logits divided by this, which show more of the less likely answers."""
 
 Encode = Callable[[Features], Floats]
 
@@ -58,6 +62,11 @@ class Learner(ABC):
     @abstractmethod
     def losses(self, rows: Ints, rng: np.random.Generator) -> Iterator[Tensor]:
         """The parts of a batch's mean loss. Each is propagated back before the next is made."""
+
+    @staticmethod
+    def imitation_loss(outputs: Tensor, taught: Tensor) -> Tensor:
+        """How far a student's outputs are from the model's, summed."""
+        return (outputs - taught).square().sum()
 
     @property
     def size(self) -> int:
@@ -97,3 +106,8 @@ class Learner(ABC):
             )
         weights = balanced if given == {} else [(given or {}).get(name, 1) for name in classes]
         return np.array(weights, np.float32)
+
+
+def soft_cross_entropy(outputs: Tensor, taught: Tensor) -> Tensor:
+    targets = (taught / SOFTENING).softmax(dim=1)
+    return functional.cross_entropy(outputs / SOFTENING, targets, reduction="sum")

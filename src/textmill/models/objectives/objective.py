@@ -1,5 +1,6 @@
 """The half of a task kind that needs no torch."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -32,12 +33,25 @@ class Evaluation:
     """What `row_errors` are of. Two models can be paired only if this is equal."""
 
 
+@dataclass(frozen=True)
+class Limits:
+    """How far outputs may be from fp32's."""
+
+    changed: float
+    """The share of other answers."""
+    difference: float = math.inf
+    """The mean difference."""
+
+
 class Objective(ABC):
     metrics: ClassVar[tuple[str, ...]]
     """The names of all that it may report, the main one first."""
     outputs_per: ClassVar[Literal["row", "token", "mask"]] = "row"
-    tolerance: ClassVar[float] = 0.01
-    """For fidelity `high`: the share of other answers, and the mean difference. 0 bars int8."""
+    high_limits: ClassVar[Limits] = Limits(0.01, 0.01)
+    fast_limits: ClassVar[Limits] = Limits(0.02)
+    always_exact: ClassVar[bool] = False
+    picks_labels: ClassVar[bool] = False
+    """Whether its answer is a choice of labels for the whole row."""
     rows_at_once: ClassVar[int] = 4096
     """As many as there is room for the outputs of."""
 
@@ -58,6 +72,10 @@ class Objective(ABC):
     def visible(self, outputs: Floats) -> Floats:
         """The numbers that users see, such as probabilities for logits."""
         return outputs
+
+    def sureness(self, outputs: Floats, batch: TokenBatch) -> Floats:
+        """For each row, how clear its answer is. Where that cannot be told, all rows are alike."""
+        return np.where(np.isfinite(outputs).all(axis=1), 0.0, np.nan)
 
     @abstractmethod
     def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:

@@ -9,12 +9,14 @@ from textmill.models.batch import Floats
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
 from textmill.models.objectives.head import Head, HeadLearner
-from textmill.models.objectives.learner import Job
+from textmill.models.objectives.learner import Job, soft_cross_entropy
 from textmill.models.objectives.logistic import Logistic
 from textmill.models.pretrained import Pretrained
 
 
 class Learning(HeadLearner):
+    imitation_loss = staticmethod(soft_cross_entropy)
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         classes = job.objective.info.labels

@@ -10,6 +10,7 @@ from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.objectives.figures import (
     by_label,
     f1_figures,
+    lead,
     log_softmax,
     of_labels,
     softmax,
@@ -20,6 +21,7 @@ from textmill.tally import Tally
 
 class Outputs(RowObjective):
     metrics = ("accuracy", "macro_f1", "auc", "loss", "brier")
+    picks_labels = True
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
@@ -31,6 +33,9 @@ class Outputs(RowObjective):
 
     def visible(self, outputs: Floats) -> Floats:
         return softmax(outputs)
+
+    def sureness(self, outputs: Floats, batch: TokenBatch) -> Floats:
+        return lead(outputs)
 
     def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
         probabilities = softmax(outputs).astype(np.float32)

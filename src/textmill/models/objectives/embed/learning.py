@@ -54,6 +54,11 @@ class Learning(Learner):
     def adopt(cls, pretrained: Pretrained, spec: Spec, info: ModelInfo) -> PooledNetwork:
         return _network(pretrained, info, spec.pooling, spec.normalize)
 
+    @staticmethod
+    def imitation_loss(outputs: Tensor, taught: Tensor) -> Tensor:
+        """The directions, and the lengths where vectors are not normalized."""
+        return ((outputs - taught).square().sum(dim=1) / taught.square().sum(dim=1)).sum()
+
     def losses(self, rows: Ints, rng: np.random.Generator) -> Iterator[Tensor]:
         batch, places = distinct_rows(self.job.train, rows)
         pieces = self.pieces(batch)

@@ -13,7 +13,7 @@ from textmill.models.objectives.figures import (
     correlations,
     number_in,
 )
-from textmill.models.objectives.objective import Evaluation, Objective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, Objective, tally
 from textmill.tally import Tally
 
 NO_SCORE = "null"
@@ -53,7 +53,7 @@ class Outputs(Objective):
         *("triplet_accuracy_cosine", "triplet_accuracy_manhattan", "triplet_accuracy_euclidean"),
         *("recall_at_1", "mrr", "spearman", "pearson", "loss"),
     )
-    tolerance = 0.005
+    high_limits, fast_limits = Limits(0.005, 0.005), Limits(0.03, 0.03)
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:

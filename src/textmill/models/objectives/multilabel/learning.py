@@ -9,7 +9,7 @@ from textmill.models.batch import Floats
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
 from textmill.models.objectives.head import Head, HeadLearner
-from textmill.models.objectives.learner import Job
+from textmill.models.objectives.learner import SOFTENING, Job
 from textmill.models.objectives.logistic import Logistic
 from textmill.models.pretrained import Pretrained
 
@@ -34,6 +34,12 @@ class Learning(HeadLearner):
                 "multi_label_classification. Try `task: classify`."
             )
         return network
+
+    @staticmethod
+    def imitation_loss(outputs: Tensor, taught: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(
+            outputs / SOFTENING, (taught / SOFTENING).sigmoid(), reduction="sum"
+        )
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(

@@ -26,6 +26,7 @@ _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d+"""
 
 class Outputs(RowObjective):
     metrics = ("micro_f1", "macro_f1", "precision", "recall", "auc", "loss", "brier")
+    picks_labels = True
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
@@ -51,6 +52,11 @@ class Outputs(RowObjective):
 
     def _chosen(self, outputs: Floats) -> Flags:
         return self.visible(outputs) >= np.array(self.info.thresholds or 0.5)
+
+    def sureness(self, outputs: Floats, batch: TokenBatch) -> Floats:
+        """The distance of the least clear label from its threshold, in logits."""
+        thresholds = np.array(self.info.thresholds or 0.5)
+        return np.asarray(np.abs(outputs - np.log(thresholds / (1 - thresholds))).min(axis=1))
 
     def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
         probabilities = self.visible(outputs)

@@ -36,7 +36,7 @@ class Outputs(Objective):
     metrics = ("masked_accuracy", "loss")
     outputs_per = "mask"
     # Among thousands of pieces, the first is too close to the second for int8 to agree on it.
-    tolerance = 0.0
+    always_exact = True
     rows_at_once = 64
 
     def visible(self, outputs: Floats) -> Floats:

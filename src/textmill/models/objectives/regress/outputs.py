@@ -11,12 +11,13 @@ from textmill.models.objectives.figures import (
     correlations,
     number_in,
 )
-from textmill.models.objectives.objective import Evaluation, RowObjective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, RowObjective, tally
 from textmill.tally import Tally
 
 
 class Outputs(RowObjective):
     metrics = ("pearson", "spearman", "rmse", "mae")
+    fast_limits = Limits(0.02, 0.02)
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:

@@ -14,7 +14,7 @@ from textmill.models import framing
 from textmill.models.batch import Ints, TokenBatch
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
-from textmill.models.objectives.learner import Job, Learner
+from textmill.models.objectives.learner import Job, Learner, soft_cross_entropy
 from textmill.models.objectives.objective import Evaluation
 from textmill.models.objectives.tag.labels import entities_in, parse_tag
 from textmill.models.objectives.tag.outputs import words_of
@@ -28,6 +28,8 @@ _LOADER = transformers.AutoModelForTokenClassification
 
 
 class Learning(Learner):
+    imitation_loss = staticmethod(soft_cross_entropy)
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         tags = job.objective.info.labels

@@ -11,6 +11,7 @@ from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Examples, Run
 from textmill.models.objectives.figures import (
     f1_figures,
+    lead,
     softmax,
 )
 from textmill.models.objectives.objective import Evaluation, Objective, tally
@@ -27,6 +28,7 @@ _ENTITY = pa.struct(
         "confidence": pa.float32(),
     }
 )
+_CERTAIN = 100.0
 _Found = dict[Entity, float]
 """A row's entities, with the confidence of each."""
 
@@ -55,6 +57,12 @@ class Outputs(Objective):
 
     def visible(self, outputs: Floats) -> Floats:
         return softmax(outputs)
+
+    def sureness(self, outputs: Floats, batch: TokenBatch) -> Floats:
+        """That of the least clear word. A row with no word has no entity, whatever the outputs."""
+        firsts, least = words_of(batch, self.info.whole_links)[0], np.full(len(batch), _CERTAIN)
+        np.minimum.at(least, batch.row_of_token[firsts], lead(outputs[firsts]))
+        return least
 
     def _entities(self, outputs: Floats, batch: TokenBatch) -> list[_Found]:
         found: list[_Found] = [{} for _ in range(len(batch))]

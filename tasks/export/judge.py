@@ -1,0 +1,49 @@
+"""Holds candidates to the fidelity contract, on rows that no calibration or search saw."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from textmill.models import fidelity
+from textmill.models.batch import Floats, TokenBatch
+from textmill.models.engine import Engine, OnnxEngine
+from textmill.models.folder import FP32
+from textmill.models.objectives.objective import Limits, Objective
+from textmill.progress import log, track
+from textmill.tally import Tally
+from textmill.tasks.export.samples import Samples
+
+
+class Judge:
+    def __init__(
+        self,
+        folder: Path,
+        objective: Objective,
+        samples: Samples,
+        reference: Callable[[TokenBatch], Floats],
+    ) -> None:
+        self._folder, self._objective, self._reference = folder, objective, reference
+        self._rows, self._validation = samples.check, samples.validation
+
+    @cached_property
+    def _expected(self) -> Floats:
+        return self._reference(self._rows)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        assert self._validation
+        with OnnxEngine(self._folder, FP32) as exact:
+            return self._objective.evaluate(exact.run, self._validation).row_errors
+
+    def check(self, engine: Engine, limits: Limits, candidate: str) -> Tally | None:
+        """What was measured, if the candidate passes."""
+        expected, rows = self._expected, self._rows
+        with track(f"check {engine.name}", len(rows)) as advance:
+            checked = self._objective.compare(expected, engine.run(rows, advance), rows)
+        verdict = "passes" if fidelity.keeps(checked, limits) else "fails"
+        if verdict == "passes" and self._validation:
+            found = self._objective.evaluate(engine.run, self._validation).row_errors
+            if fidelity.loses_quality(self._errors, found):
+                verdict = "is worse on the validation rows"
+        log.info("export: %s %s: %s", candidate, verdict, checked)
+        return checked if verdict == "passes" else None
