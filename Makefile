@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "textmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,bench,thai,japanese]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,thai,japanese]'
 	touch $@
 
 demo: install
@@ -29,7 +29,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+BENCHMARKS := scoring processes training time_to_accuracy large_night
+
 bench: install
-	$(BIN)/python benchmarks/scoring.py
-	$(BIN)/python benchmarks/training.py
-	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	for each in $(BENCHMARKS); do $(BIN)/python benchmarks/$$each.py || exit; done

@@ -8,10 +8,8 @@ import gzip
 import os
 import shutil
 import sqlite3
-import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -65,20 +63,11 @@ def write(database: Connection, kind: str, path: Path) -> None:
                 target.executemany("insert into t values (?, ?, ?, ?, ?)", batch)
 
 
-# A child's peak memory starts at its parent's, so a small process stands between.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
 def timed(peaks: list[float], *arguments: object) -> float:
     os.sync()
-    start = time.perf_counter()
-    line = [sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]
-    peaks.append(int(subprocess.check_output(line)) / 1000)
-    return time.perf_counter() - start
+    usage = harness.measure_process(*arguments)
+    peaks.append(usage.megabytes)
+    return usage.seconds
 
 
 def measure(database: Connection, kind: str, folder: Path) -> list[str]:

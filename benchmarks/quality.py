@@ -15,6 +15,7 @@ from pathlib import Path
 
 import datasets
 import harness
+import learners
 import numpy as np
 import sentence_transformers
 import torch
@@ -25,7 +26,6 @@ from seqeval.metrics import f1_score as entity_f1
 from sklearn.metrics import f1_score
 
 from textmill import Pipeline
-from textmill.tasks.train.devices import has_bf16
 
 Splits = dict[str, list[dict]]
 HELD_OUT = ("validation", "test")
@@ -71,23 +71,6 @@ def wnut17() -> Splits:
         columns = (zip(*each, strict=True) for each in sentences if each)
         splits[split] = [{"text": list(words), "label": list(tags)} for words, tags in columns]
     return splits
-
-
-def arguments(folder: str, epochs: int, rate: float, seed: int, batch_size: int = 32) -> dict:
-    return {
-        "output_dir": folder,
-        "num_train_epochs": epochs,
-        "learning_rate": rate,
-        "per_device_train_batch_size": batch_size,
-        "per_device_eval_batch_size": 32,
-        "warmup_steps": 0.1,
-        "seed": seed,
-        "bf16": has_bf16(torch.device("cpu")),
-        "use_cpu": True,
-        "save_strategy": "no",
-        "report_to": "none",
-        "disable_tqdm": True,
-    }
 
 
 def fit(
@@ -234,7 +217,9 @@ def compare(task: str, seeds: list[int]) -> list[str]:
 
     def peer(rate: float, seed: int) -> list[float]:
         with tempfile.TemporaryDirectory() as folder:
-            figures = contest.peer(splits, arguments(folder, contest.epochs, rate, seed))
+            figures = contest.peer(
+                splits, learners.peer_arguments(folder, contest.epochs, rate, seed)
+            )
         print(f"{task}: peer at {rate}, seed {seed}: {figures}", file=sys.stderr)
         return figures
 

@@ -1,189 +1,86 @@
-"""Scoring speed against transformers and ONNX Runtime, side by side, on distinct texts.
+"""Steady-state scoring beside tuned peers: from texts to outputs in memory, with models loaded.
 
-Each peer gets the batch size and threading that are fastest for it on a sample. Peers are timed
-from texts to labels in memory, with the model loaded. textmill is timed in the same way, and also
-for its whole score stage: loading the model, finding the new rows, scoring, checking against fp32,
-and publishing.
+Give names from `cases.py` as arguments, to run only those.
 """
 
-import shutil
-import tempfile
-import warnings
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from functools import partial
-from pathlib import Path
 
+import cases
 import harness
 import numpy as np
-import onnxruntime
-import torch
-import transformers
-from onnxruntime.quantization import quantize_dynamic
-from onnxruntime.transformers.optimizer import optimize_model
+import peers
+import tuning
 
-from textmill import Pipeline
-from textmill.models.engine import usable_cores
+from textmill.models.folder import FP32, INT8, STUDENT
 from textmill.models.scorer import Scorer
 
-Predict = Callable[[list[str]], list[str]]
-LOADED, STAGE = "textmill, model loaded", "textmill, whole score stage"
-ROWS, EXPORT_ROWS, TUNING_ROWS, ROUNDS = 3000, 1500, 384, 3
+ROUNDS = 3
+_ENGINES = {"exact": [FP32], "high": [INT8], "fast": [STUDENT, INT8]}
 
 
-def sentences() -> list[str]:
-    """SST-2's dev sentences, then the sentences among its training phrases, in a random order."""
-    rows = [*harness.read_rows("sst2/dev.tsv"), *harness.read_rows("sst2/train.tsv")]
-    texts = sorted({row["sentence"] for row in rows if len(row["sentence"].split()) >= 7})
-    return [texts[index] for index in np.random.default_rng(0).permutation(len(texts))]
+def ours(scorer: Scorer, engines: list[str]) -> peers.Predict:
+    engine = scorer.open_engine(engines)
+    return lambda texts: engine.run(scorer.tokenizer.tokens(list(zip(texts))))
 
 
-def pipeline_peer(batch_size: int, by_length: bool) -> Predict:
-    classify = transformers.pipeline("text-classification", harness.SST2_MODEL)
-
-    def predict(texts: list[str]) -> list[str]:
-        ordered = sorted(texts, key=len) if by_length else texts
-        labels = dict(zip(ordered, classify(ordered, batch_size=batch_size), strict=True))
-        return [labels[text]["label"] for text in texts]
-
-    return predict
-
-
-def dynamic_int8_graphs(folder: Path) -> dict[str, Path]:
-    """ONNX Runtime's usual recipe, with and without its transformer optimizer."""
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        harness.SST2_MODEL, attn_implementation="eager"
-    )
-    names, example = ["input_ids", "attention_mask"], torch.ones(2, 8, dtype=torch.long)
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model,
-            (example, example.tril(5)),
-            folder / "plain.onnx",
-            input_names=names,
-            dynamic_axes={name: {0: "rows", 1: "tokens"} for name in names},
-            dynamo=False,
+def compare(name: str) -> tuple[list[list[str]], list[list[str]]]:
+    """Rows for the table of speeds, and for that of students."""
+    case, (pipeline, folder) = cases.CASES[name], cases.prepare(name)
+    data, scorer = case.data(), Scorer(pipeline.status().model_folder)
+    shipped = pipeline.store.read().version(pipeline.status().live_version).engines
+    texts, outputs = [text for text, _ in data.aside[: case.timed_rows]], {}
+    settings = tuning.tuned(folder, data.earlier[: case.timed_rows // 3])
+    rivals = {title: peers.PEERS[kind](folder, **each) for title, (kind, each) in settings.items()}
+    own = {
+        f"textmill `{fidelity}`": ours(
+            scorer, [*(each for each in engines if each in shipped), FP32]
         )
-    optimized = optimize_model(str(folder / "plain.onnx"), num_heads=12, hidden_size=768)
-    optimized.save_model_to_file(str(folder / "optimized.onnx"))
-    graphs = {name: folder / f"{name}.int8.onnx" for name in ("plain", "optimized")}
-    for name, path in graphs.items():
-        quantize_dynamic(folder / f"{name}.onnx", path, extra_options={"DefaultTensorType": 1})
-    return graphs
-
-
-def runtime_peer(graph: Path, batch_size: int, streams: int) -> Predict:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores() // streams
-    session = onnxruntime.InferenceSession(graph, options)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(harness.SST2_MODEL)
-    names = transformers.AutoConfig.from_pretrained(harness.SST2_MODEL).id2label
-
-    def predict(texts: list[str]) -> list[str]:
-        ids = tokenizer(texts)["input_ids"]
-        order = np.argsort([len(row) for row in ids])
-
-        def run(start: int) -> np.ndarray:
-            rows = [ids[index] for index in order[start : start + batch_size]]
-            padded = np.array([row + [0] * (len(rows[-1]) - len(row)) for row in rows])
-            inputs = {"input_ids": padded, "attention_mask": (padded != 0).astype(np.int64)}
-            return session.run(None, inputs)[0].argmax(axis=1)
-
-        with ThreadPoolExecutor(streams) as threads:
-            classes = np.concatenate(list(threads.map(run, range(0, len(ids), batch_size))))
-        return [names[index] for index in classes[np.argsort(order)]]
-
-    return predict
-
-
-def loaded_textmill(pipeline: Pipeline) -> Predict:
-    status = pipeline.status()
-    scorer = Scorer(status.model_folder)
-    engine = scorer.open_engine([status.engine])
-
-    def predict(texts: list[str]) -> list[str]:
-        batch = scorer.tokenizer.tokens(rows := list(zip(texts)))
-        return scorer.objective.decode(engine.run(batch), batch, rows)["prediction"].to_pylist()
-
-    return predict
-
-
-def fastest(options: dict[str, Callable[[], Predict]], sample: list[str]) -> tuple[str, Predict]:
-    def seconds(name: str) -> float:
-        predict = options[name]()
-        predict(sample[:32])
-        return harness.seconds(lambda: predict(sample))
-
-    best = min(options, key=seconds)
-    return best, options[best]()
-
-
-def tuned_peers(folder: Path, sample: list[str]) -> dict[str, Predict]:
-    kinds = {
-        "transformers `pipeline`": {"batches of 32": partial(pipeline_peer, 32, False)},
-        "transformers `pipeline`, sorted": {
-            f"batches of {size}": partial(pipeline_peer, size, True) for size in (16, 32, 64)
-        },
-        "ONNX Runtime dynamic int8, sorted": {
-            f"{name} graph, batches of {size}, streams: {streams}": partial(
-                runtime_peer, graph, size, streams
-            )
-            for name, graph in dynamic_int8_graphs(folder).items()
-            for size in (8, 16, 32)
-            for streams in {1, usable_cores()}
-        },
+        for fidelity, engines in _ENGINES.items()
+        if fidelity != "fast" or case.fidelity == "fast"
     }
-    tuned = {kind: fastest(options, sample) for kind, options in kinds.items()}
-    return {f"{kind} ({setting})": predict for kind, (setting, predict) in tuned.items()}
 
+    def rate(title: str, predict: peers.Predict) -> float:
+        return len(texts) / harness.seconds(lambda: outputs.update({title: predict(texts)}))
 
-def main(folder: Path) -> None:
-    everything = sentences()
-    texts, others = everything[:ROWS], everything[ROWS : ROWS + EXPORT_ROWS]
-    labels: dict[str, list[str]] = {}
-
-    # The graph is calibrated and checked on other rows than those that are timed.
-    exported = folder / "exported"
-    harness.write_texts(exported / "in/earlier.csv", others)
-    sections = {"sources": {"texts": "in/*.csv"}, "score": {"from": "texts"}}
-    first_night = Pipeline.load(
-        harness.write_pipeline(exported, model=harness.SST2_MODEL, **sections)
-    ).score()
-
-    def textmill_rate() -> float:
-        night = shutil.copytree(exported, folder / "night")
-        harness.write_texts(night / "in/new.csv", texts)
-        pipeline = Pipeline.load(night / "pipeline.yaml")
-        stage = pipeline.score()[-1]
-        assert stage.outcome.rows_computed == len(texts)
-        rows = pipeline.sql("from predictions where _file = 'in/new.csv' order by _row")
-        labels[STAGE] = rows["prediction"].to_pylist()
-        shutil.rmtree(night)
-        return len(texts) / stage.seconds
-
-    def peer_rate(name: str, predict: Predict) -> float:
-        return len(texts) / harness.seconds(lambda: labels.update({name: predict(texts)}))
-
-    peers = tuned_peers(folder, others[:TUNING_ROWS])
-    peers[LOADED] = loaded_textmill(Pipeline.load(exported / "pipeline.yaml"))
-    contenders = {name: partial(peer_rate, name, predict) for name, predict in peers.items()}
-    rates = harness.medians_in_turns({**contenders, STAGE: textmill_rate}, ROUNDS)
-    fp32 = np.array(labels[next(iter(peers))])
-    harness.print_table(
-        ["scoring", "rows/s", "ratio, model loaded", "ratio, whole stage", "same label as fp32"],
-        [
-            [
-                name,
-                f"{rate:.0f}",
-                *(f"{rates[ours] / rate:.2f}" for ours in (LOADED, STAGE)),
-                f"{np.mean(fp32 == labels[name]):.2%}",
-            ]
-            for name, rate in rates.items()
-        ],
+    for predict in (rivals | own).values():
+        predict(data.earlier[:8])
+    contenders = {title: partial(rate, title, each) for title, each in (rivals | own).items()}
+    rates, tokens = (
+        harness.medians_in_turns(contenders, ROUNDS),
+        scorer.tokenizer.tokens(list(zip(texts))),
     )
-    print(f"Export took {first_night[1].seconds:.0f} s.")
+    title, table = f"{case.title}, {tokens.lengths.mean():.0f} tokens", []
+    for each, speed in rates.items():
+        same = scorer.objective.compare(outputs[tuning.LIBRARY], outputs[each], tokens).same_answer
+        ratios = [f"{speed / rates[rival]:.2f}" if each in own else "" for rival in rivals]
+        table.append([title * (not table), each, f"{speed:,.1f}", f"{same:.2%}", *ratios])
+    return table, [student_figures(name, scorer, shipped)] if case.fidelity == "fast" else []
+
+
+def student_figures(name: str, scorer: Scorer, shipped: list[str]) -> list[str]:
+    """On all rows that were kept aside, since the timed ones are too few to judge 98% by."""
+    case = cases.CASES[name]
+    texts, labels = zip(*case.data().aside, strict=True)
+    tokens = scorer.tokenizer.tokens(list(zip(texts)))
+    with scorer.open_engine(shipped) as fast, scorer.open_engine([FP32]) as exact:
+        found, expected = fast.start(tokens)(), exact.run(tokens)
+    names = np.array(scorer.objective.info.labels)
+    shares = (
+        np.mean(found.engines == STUDENT),
+        scorer.objective.compare(expected, found.outputs, tokens).same_answer,
+        *(np.mean(names[each.argmax(axis=1)] == labels) for each in (expected, found.outputs)),
+    )
+    return [case.title, f"{len(texts):,}", *(f"{each:.1%}" for each in shares)]
+
+
+def main(names: list[str]) -> None:
+    speeds, students = (sum(each, []) for each in zip(*map(compare, names), strict=True))  # noqa: RUF017
+    ratios = ["× OpenVINO", "× dynamic int8", "× fp32", "× library"]
+    harness.print_table(["case", "contender", "rows/s", "same answer", *ratios], speeds)
+    header = ["`fast`", "rows", "by the student", "same answer", "accuracy of fp32", "of `fast`"]
+    harness.print_table(header, students)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+    main(sys.argv[1:] or list(cases.CASES))

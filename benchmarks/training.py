@@ -1,104 +1,139 @@
-"""Fine-tuning speed against transformers' Trainer, side by side, on Banking77.
+"""Training steps beside `Trainer` and sentence-transformers, on the same rows and batch size.
 
-Both make one pass over the same rows in batches of 32, in bf16 where the processor has instructions
-for it. Only the steps are timed: not loading, tokenizing, the probe or validation.
+All use bf16 where the processor has instructions for it. Loading and tokenizing are not timed.
+Give words of the titles as arguments, to run only those.
 """
 
 import sys
 import tempfile
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
+import cases
+import datasets
 import harness
+import learners
 import numpy as np
+import sentence_transformers
 import torch
 import transformers
+from sentence_transformers.sentence_transformer import losses
+from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from textmill.models.base import download
-from textmill.models.examples import Examples, Features
-from textmill.models.folder import ModelInfo
-from textmill.models.objectives import learner_class, objective_class
-from textmill.models.objectives.learner import Job
-from textmill.models.pretrained import Pretrained
-from textmill.spec.schema import Spec
-from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.devices import has_bf16
-from textmill.tasks.train.fit import Trainer
-from textmill.tasks.train.recipe import choose_recipe
+from textmill.models.objectives.pretrain.sequences import Sequences
 
-ROWS_BY_MODEL = {harness.MINILM: 3200, "google-bert/bert-base-uncased": 640}
-BATCH_SIZE, ROUNDS, CPU = 32, 3, torch.device("cpu")
+BATCH_SIZE, ROUNDS = 32, 3
+DISTILBERT = "distilbert/distilbert-base-uncased"
+Contenders = tuple[Callable[[], float], Callable[[], float]]
+"""Each gives rows/s: the peer, and textmill."""
 
 
-def peer_rate(model_id: str, texts: list[str], targets: np.ndarray, bf16: bool) -> float:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model_id)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(model_id, num_labels=77)
+def trainer_rate(model: torch.nn.Module, rows: list[dict], collator, batch_size: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        settings = learners.peer_arguments(folder, 1, 1e-4, 0, batch_size)
+        arguments = transformers.TrainingArguments(**settings, train_sampling_strategy="sequential")
+        trainer = learners.quiet(transformers.Trainer(model, arguments, collator, rows))
+        return len(rows) / harness.seconds(trainer.train)
+
+
+def fine_tuning(model: str, steps: int) -> Contenders:
+    """The peer gets a sample of the batches that length grouping makes of all training rows."""
+    tokenizer, labelled = (
+        transformers.AutoTokenizer.from_pretrained(model),
+        cases.banking77().labelled,
+    )
+    lengths = [len(ids) for ids in tokenizer([text for text, _ in labelled]).input_ids]
+    order = get_length_grouped_indices(
+        lengths, BATCH_SIZE, generator=torch.Generator().manual_seed(0)
+    )
+    batches = np.reshape(order[: len(order) // BATCH_SIZE * BATCH_SIZE], (-1, BATCH_SIZE))
+    chosen = np.random.default_rng(0).permutation(batches)[:steps].ravel()
+    texts, labels = map(list, zip(*(labelled[index] for index in chosen), strict=True))
+    classes, targets = np.unique(labels, return_inverse=True)
     rows = [{**tokenizer(text), "label": int(y)} for text, y in zip(texts, targets, strict=True)]
-    with tempfile.TemporaryDirectory() as folder:
-        settings = transformers.TrainingArguments(
-            folder,
-            per_device_train_batch_size=BATCH_SIZE,
-            num_train_epochs=1,
-            train_sampling_strategy="group_by_length",
-            bf16=bf16,
-            use_cpu=True,
-            save_strategy="no",
-            logging_strategy="no",
-            report_to="none",
-            disable_tqdm=True,
+
+    def peer() -> float:
+        loader = transformers.AutoModelForSequenceClassification
+        network = loader.from_pretrained(model, num_labels=len(classes))
+        return trainer_rate(
+            network, rows, transformers.DataCollatorWithPadding(tokenizer), BATCH_SIZE
         )
-        trainer = transformers.Trainer(
-            model, settings, train_dataset=rows, processing_class=tokenizer
-        )
-        trainer.remove_callback(transformers.PrinterCallback)
-        return len(texts) / harness.seconds(trainer.train)
+
+    learner = partial(learners.learner, "classify", model, [texts], labels, BATCH_SIZE)
+    return peer, lambda: learners.rows_per_second(learner())
 
 
-def textmill_rate(model_id: str, texts: list[str], targets: np.ndarray, bf16: bool) -> float:
-    settings = {"from": "rows", "epochs": 1, "batch_size": BATCH_SIZE}
-    spec = Spec.model_validate(
-        {"name": "b", "task": "classify", "model": model_id, "train": settings}
+def triplets(model: str, steps: int) -> Contenders:
+    """Two questions with one intent, and one with another. No text is used twice."""
+    by_label, rng = defaultdict(list), np.random.default_rng(0)
+    for text, label in cases.banking77().labelled:
+        by_label[label].append(text)
+    drawn = (rng.choice(sorted(by_label), 2, replace=False) for _ in range(steps * BATCH_SIZE))
+    rows = [[by_label[label].pop() for label in (same, same, other)] for same, other in drawn]
+    columns = dict(
+        zip(("anchor", "positive", "negative"), map(list, zip(*rows, strict=True)), strict=True)
     )
-    pretrained = Pretrained(download(model_id, None), model_id)
-    tokenizer = pretrained.tokenizer(pretrained.tokenization(spec, 256))
-    info = ModelInfo(
-        task="classify", labels=list(map(str, range(77))), tokenization=tokenizer.rules
-    )
-    train = Examples([Features.of(tokenizer.tokens(list(zip(texts))))], list(map(str, targets)))
-    objective = objective_class("classify")(info, tokenizer)
-    job = Job(spec, spec.train, pretrained, objective, train, train.first(0))
-    recipe = choose_recipe(spec, len(texts), pretrained.config.hidden_size)
-    trainer = Trainer(learner_class("classify")(job), recipe, CPU, bf16)
-    with tempfile.TemporaryDirectory() as folder:
-        return len(texts) / trainer.fit(Checkpoint(Path(folder) / "checkpoint")).step_seconds
+
+    def peer() -> float:
+        network = sentence_transformers.SentenceTransformer(model)
+        with tempfile.TemporaryDirectory() as folder:
+            settings = learners.peer_arguments(folder, 1, 1e-4, 0)
+            trainer = sentence_transformers.SentenceTransformerTrainer(
+                network,
+                sentence_transformers.SentenceTransformerTrainingArguments(**settings),
+                datasets.Dataset.from_dict(columns),
+                loss=losses.TripletLoss(network),
+            )
+            # Its model card would encode examples within the timed call.
+            trainer.remove_callback(sentence_transformers.base.model_card.BaseModelCardCallback)
+            return len(rows) / harness.seconds(learners.quiet(trainer).train)
+
+    given = "embed", model, list(columns.values()), ["null"] * len(rows), BATCH_SIZE
+    return peer, lambda: learners.rows_per_second(learners.learner(*given, loss="triplet"))
 
 
-def main() -> None:
-    rows = harness.read_rows("banking77/train.csv")
-    order = np.random.default_rng(0).permutation(len(rows))
-    targets = np.unique([row["category"] for row in rows], return_inverse=True)[1]
-    bf16, table = has_bf16(CPU), []
-    for model_id, count in ROWS_BY_MODEL.items():
-        print(model_id, file=sys.stderr)
-        job = (
-            model_id,
-            [rows[index]["text"] for index in order[:count]],
-            targets[order[:count]],
-            bf16,
-        )
-        contenders = {"Trainer": partial(peer_rate, *job), "textmill": partial(textmill_rate, *job)}
-        peer, ours = harness.medians_in_turns(contenders, ROUNDS).values()
-        precision = "bf16" if bf16 else "fp32"
-        table.append([model_id, precision, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"])
-    header = [
-        "training",
-        "precision",
-        "`Trainer`, length grouping, rows/s",
-        "textmill, rows/s",
-        "ratio",
+def masked_lm(model: str, articles: int, batch_size: int = 16, length: int = 128) -> Contenders:
+    """Both get the sequences that textmill packs, and the peer's are grouped by length."""
+    texts = cases.ag_news().earlier[:articles]
+    given = "pretrain", model, [texts], ["null"] * articles, batch_size
+    job = learners.learner(*given, max_length=length).job
+    sequences = Sequences(job.train.inputs[0], job.objective.info.tokenization, False)
+    batch = sequences.whole(np.arange(len(sequences)))
+    rows = [
+        {"input_ids": ids.tolist()}
+        for ids in sorted(np.split(batch.ids, batch.offsets[1:-1]), key=len)
     ]
-    harness.print_table(header, table)
+    collator = transformers.DataCollatorForLanguageModeling(
+        transformers.AutoTokenizer.from_pretrained(model)
+    )
+
+    def peer() -> float:
+        return trainer_rate(
+            transformers.AutoModelForMaskedLM.from_pretrained(model), rows, collator, batch_size
+        )
+
+    return peer, lambda: learners.rows_per_second(learners.learner(*given, max_length=length))
+
+
+CONTESTS = {
+    "Fine-tuning MiniLM": ("`Trainer`", partial(fine_tuning, harness.MINILM, 30)),
+    "Fine-tuning BERT-base": ("`Trainer`", partial(fine_tuning, harness.BERT_BASE, 6)),
+    "Triplets, MiniLM": ("sentence-transformers", partial(triplets, harness.MINILM, 8)),
+    "Masked LM, DistilBERT": ("`Trainer`", partial(masked_lm, DISTILBERT, 80)),
+}
+
+
+def main(words: list[str]) -> None:
+    table = []
+    for title, (name, contest) in CONTESTS.items():
+        if any(word in title for word in words) or not words:
+            contenders = dict(zip((name, "textmill"), contest(), strict=True))
+            peer, ours = harness.medians_in_turns(contenders, ROUNDS).values()
+            table.append([title, name, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"])
+    precision = "bf16" if learners.BF16 else "fp32"
+    harness.print_table([f"in {precision}", "peer", "its rows/s", "textmill's", "ratio"], table)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

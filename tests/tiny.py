@@ -89,7 +89,7 @@ def save(folder, architecture="bert", labels=None, seed=0, **settings):
         **settings,
     }
     if labels:
-        settings |= {"id2label": dict(enumerate(labels)), "initializer_range": 0.3}
+        settings = {"id2label": dict(enumerate(labels)), "initializer_range": 0.3} | settings
     config = transformers.AutoConfig.for_model(architecture, **settings)
     kind = transformers.AutoModelForSequenceClassification if labels else transformers.AutoModel
     kind.from_config(config).save_pretrained(folder)

@@ -23,7 +23,7 @@ from textmill.tasks.export.build import Builder, Shipped
 from textmill.tasks.export.probes import with_outputs
 from textmill.tasks.export.reports import measure
 from textmill.tasks.export.rows import RealRows
-from textmill.tasks.export.samples import divide
+from textmill.tasks.export.samples import divide, with_student
 from textmill.tasks.features.labelled import hashed_examples
 from textmill.tasks.features.tokens import Tokens
 from textmill.tasks.monitor.references import stage_references
@@ -58,9 +58,13 @@ def make_version(
         tokenizer.tokens(with_outputs(text_rows(table), tokenizer.rules))
         for table in (rows.unseen, rows.trained_on)
     )
-    # The reported metrics would flatter a student that had learned from their texts.
-    teachable = ~rows.unseen["labelled"].fill_null(False).to_numpy() if STUDENT in to_try else None
-    samples = divide(unseen, trained_on, held_out.get("validation"), teachable)
+    samples = divide(unseen, trained_on, held_out.get("validation"), STUDENT in to_try)
+    if STUDENT in to_try:
+        # The reported metrics would flatter a student that had learned from their texts.
+        teachable = ~rows.unseen["labelled"].fill_null(False).to_numpy()
+        samples = with_student(
+            samples, unseen, trained_on, teachable, builder.objective.fast_limits
+        )
     kept = Shipped(waiting.engines, waiting.check) if waiting else None
     shipped = builder.build(samples, INT8 in to_try, kept)
     outputs = workspace.connection.from_arrow(builder.example_outputs())

@@ -1,6 +1,5 @@
 """The fidelity contract: how far a faster graph may be from the fp32 model."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,7 +32,7 @@ def keeps(measured: Tally, limits: Limits) -> bool:
 
 def surely_keeps(measured: Tally, limits: Limits) -> bool:
     """Whether the limits of `fast` hold beyond sampling error, with 95% confidence."""
-    if math.isfinite(limits.difference):
+    if limits.bounds_a_mean:
         margin = _SURE_STANDARD_ERRORS * measured.standard_error
         return measured.mean_difference + margin <= limits.difference
     from scipy.special import bdtr

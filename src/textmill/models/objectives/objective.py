@@ -42,6 +42,10 @@ class Limits:
     difference: float = math.inf
     """The mean difference."""
 
+    @property
+    def bounds_a_mean(self) -> bool:
+        return math.isfinite(self.difference)
+
 
 class Objective(ABC):
     metrics: ClassVar[tuple[str, ...]]

@@ -1,0 +1,72 @@
+"""textmill's training loop by itself, and the settings that its peers share with it."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+import transformers
+
+from textmill.models.base import download
+from textmill.models.batch import TokenBatch
+from textmill.models.examples import Examples, Features
+from textmill.models.folder import ModelInfo
+from textmill.models.objectives import learner_class, objective_class
+from textmill.models.objectives.learner import Job, Learner
+from textmill.models.pretrained import Pretrained
+from textmill.spec.schema import Spec
+from textmill.tasks.train.checkpoint import Checkpoint
+from textmill.tasks.train.devices import has_bf16
+from textmill.tasks.train.fit import Trainer
+from textmill.tasks.train.recipe import choose_recipe
+
+CPU = torch.device("cpu")
+BF16 = has_bf16(CPU)
+
+
+def learner(
+    task: str, model: str, columns: list[list[str]], labels: list[str], batch_size: int, **keys
+) -> Learner:
+    """For one pass over the rows."""
+    train = {"from": "rows", "epochs": 1, "batch_size": batch_size}
+    spec = Spec.model_validate({"name": "b", "task": task, "model": model, "train": train, **keys})
+    pretrained = Pretrained(download(model, None), model)
+    tokenizer = pretrained.tokenizer(pretrained.tokenization(spec, spec.max_length or 256))
+    classes = sorted(set(labels)) if task == "classify" else []
+    info = ModelInfo(task=task, labels=classes, tokenization=tokenizer.rules)
+    encode = tokenizer.encode_documents if task == "pretrain" else tokenizer.encode
+    inputs = [Features.of(TokenBatch.from_arrow(encode(list(zip(each))))) for each in columns]
+    rows, objective = Examples(inputs, labels), objective_class(task)(info, tokenizer)
+    return learner_class(task)(Job(spec, spec.train, pretrained, objective, rows, rows.first(0)))
+
+
+def rows_per_second(learner: Learner) -> float:
+    """Of the steps alone."""
+    learner.start = lambda record: record(None)
+    recipe = choose_recipe(
+        learner.job.spec, learner.size, learner.job.pretrained.config.hidden_size
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        state = Trainer(learner, recipe, CPU, BF16).fit(Checkpoint(Path(folder) / "checkpoint"))
+    return learner.size / state.step_seconds
+
+
+def peer_arguments(folder: str, epochs: int, rate: float, seed: int, batch_size: int = 32) -> dict:
+    return {
+        "output_dir": folder,
+        "num_train_epochs": epochs,
+        "learning_rate": rate,
+        "per_device_train_batch_size": batch_size,
+        "per_device_eval_batch_size": 32,
+        "warmup_steps": 0.1,
+        "seed": seed,
+        "bf16": BF16,
+        "use_cpu": True,
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
+def quiet(trainer: transformers.Trainer) -> transformers.Trainer:
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer

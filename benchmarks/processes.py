@@ -1,0 +1,109 @@
+"""Whole processes: a night beside scripts that score a CSV file, the quick commands, and export."""
+
+import json
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import cases
+import harness
+import tuning
+
+from textmill import Pipeline
+
+ROUNDS = 3
+
+
+def night(name: str, texts: list[str], rivals: list[str], rounds: int) -> list[list[str]]:
+    """textmill also ingests, finds what is new, checks a sample against fp32, and publishes."""
+    case, (pipeline, for_peers) = cases.CASES[name], cases.prepare(name)
+    harness.reach(pipeline, "score")
+    settings = tuning.tuned(for_peers, case.data().earlier[: case.timed_rows // 3])
+    with tempfile.TemporaryDirectory() as temporary:
+        harness.write_texts(source := Path(temporary, "new.csv"), texts)
+
+        def script(kind: str, chosen: dict) -> float:
+            arguments = [kind, for_peers, json.dumps(chosen), source, Path(temporary, "out.csv")]
+            return harness.measure_process(Path(__file__).with_name("peers.py"), *arguments).seconds
+
+        def ours(fidelity: str) -> float:
+            folder = Path(temporary, "night")
+            shutil.copytree(pipeline.path.parent, folder, ignore=shutil.ignore_patterns("peers-*"))
+            shutil.copy(source, folder / "in")
+            copy = Pipeline.load(folder / "pipeline.yaml")
+            with copy.store.commit() as manifest:
+                # This is all that a version exported at `high` lacks.
+                del manifest.version(manifest.live).engines[: fidelity == "high"]
+            seconds = harness.command_seconds("score", copy.path)
+            assert copy.status().predictions == pipeline.status().predictions + len(texts)
+            shutil.rmtree(folder)
+            return seconds
+
+        contenders = {f"a script with {each}": partial(script, *settings[each]) for each in rivals}
+        own = {f"textmill `{each}`": partial(ours, each) for each in ("high", "fast")}
+        times = harness.medians_in_turns(contenders | own, rounds)
+    title = f"{case.title}, {len(texts):,} rows"
+    return [
+        [
+            title * (not place),
+            each,
+            f"{time:.2f}",
+            *(f"{time / times[o]:.2f}" * (each not in own) for o in own),
+        ]
+        for place, (each, time) in enumerate(times.items())
+    ]
+
+
+def quick_commands() -> list[list[str]]:
+    file = cases.prepare("banking77")[0].path
+    query = "select prediction, count(*) from predictions group by 1"
+    commands = {"--help": [], "plan": [file], "status": [file], "sql": [file, query]}
+    contenders = {
+        name: partial(harness.command_seconds, name, *rest) for name, rest in commands.items()
+    }
+    times = harness.medians_in_turns(contenders, 3 * ROUNDS)
+    return [[f"`textmill {name}`", f"{time:.2f}"] for name, time in times.items()]
+
+
+def export_seconds() -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        harness.write_texts(Path(folder, "texts.csv"), cases.sst2().earlier)
+        sections = {"sources": {"texts": "texts.csv"}, "score": {"from": "texts"}}
+        file = harness.write_pipeline(Path(folder), model=harness.SST2_MODEL, **sections)
+        harness.command_seconds("score", file)
+        return Pipeline.load(file).sql("from runs where stage = 'export'")["seconds"][0].as_py()
+
+
+def main() -> None:
+    few = [text for text, _ in cases.sst2().aside[:100]]
+    # There are not enough real rows, so each of these has a distinct closing.
+    aside = [text for text, _ in cases.banking77().aside]
+    endings = [
+        "",
+        " Thanks.",
+        " Thank you.",
+        " Please help.",
+        " Regards.",
+        " Any idea?",
+        " Cheers.",
+    ]
+    many = list(dict.fromkeys(text + ending for ending in endings for text in aside))[:20_000]
+    rivals = [tuning.LIBRARY, tuning.DYNAMIC]
+    nights = [
+        *night("sst2", few, rivals, ROUNDS),
+        *night(
+            "banking77",
+            many,
+            [*rivals, tuning.OPENVINO],
+            int(sys.argv[1]) if sys.argv[1:] else ROUNDS,
+        ),
+    ]
+    harness.print_table(["night", "contender", "seconds", "× `high`", "× `fast`"], nights)
+    export = ["Export of DistilBERT at `high`, imports included", f"{export_seconds():.0f}"]
+    harness.print_table(["what", "seconds"], [*quick_commands(), export])
+
+
+if __name__ == "__main__":
+    main()
