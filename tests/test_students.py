@@ -5,6 +5,8 @@ import string
 import numpy as np
 import pytest
 import tiny
+import torch
+import transformers
 from project import Project, stages
 from scipy import stats
 from sentence_transformers import SentenceTransformer
@@ -17,10 +19,9 @@ FAST = {"export": {"fidelity": "fast"}, "score": {"from": "data"}}
 TONIGHT = "from predictions where _file = 'in/2.csv'"
 
 
-def two_topic_texts(count, seed):
-    """Many have as much of one topic as of another, which no student can be sure of."""
+def topical_texts(count, seed, lengths=(3, 8)):
     rng, topical = random.Random(seed), tiny.WORDS[len(tiny.FILLER) :]
-    return sorted({" ".join(rng.choices(topical, k=rng.randint(3, 8))) for _ in range(count)})
+    return sorted({" ".join(rng.choices(topical, k=rng.randint(*lengths))) for _ in range(count)})
 
 
 def random_letters(count, seed):
@@ -28,23 +29,36 @@ def random_letters(count, seed):
     return [" ".join(rng.choices(string.ascii_lowercase, k=20)) for _ in range(count)]
 
 
-def agreement(project, folder, rows):
-    found = project.rows(f"select text, prediction {rows}")
-    expected = tiny.reference_probabilities(folder, [text for text, _ in found])
-    return np.mean(
-        [max(p, key=p.get) == label for p, (_, label) in zip(expected, found, strict=True)]
-    )
+def logits_of(model, texts):
+    with torch.no_grad():
+        return model(**tiny.tokenizer()(texts, padding=True, return_tensors="pt")).logits
+
+
+def agreement(project, folder):
+    """Of tonight's rows with transformers."""
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    texts, labels = zip(*project.rows(f"select text, prediction {TONIGHT}"), strict=True)
+    return np.mean(np.array(["a", "b"])[logits_of(model, list(texts)).argmax(1)] == labels)
 
 
 @pytest.fixture(scope="module")
 def teacher(tmp_path_factory):
-    return tiny.save(tmp_path_factory.mktemp("teacher"), labels=["a", "b", "c"], seed=1)
+    """Its two classes are equally common, and follow the words in part."""
+    folder = tmp_path_factory.mktemp("teacher")
+    tiny.save(folder, labels=["a", "b"], initializer_range=0.15)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    logits = logits_of(model, topical_texts(300, 2))
+    model.classifier.bias.data -= logits.mean(0)
+    for weights in model.classifier.parameters():
+        weights.data *= 2 / (logits[:, 0] - logits[:, 1]).std()
+    model.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture(scope="module")
 def _cascade(tmp_path_factory, teacher):
     project = Project(tmp_path_factory.mktemp("cascade"))
-    project.write_csv("in/1.csv", "text", zip(two_topic_texts(5000, 0)))
+    project.write_csv("in/1.csv", "text", zip(topical_texts(5000, 0)))
     project.configure(model=teacher, sources={"data": "in/*.csv"}, **FAST).score()
     return project
 
@@ -55,12 +69,13 @@ def cascade(_cascade, tmp_path):
 
 
 def test_a_student_answers_the_rows_it_is_sure_of_and_keeps_the_contract(cascade, teacher):
-    cascade.write_csv("in/2.csv", "text", zip(two_topic_texts(700, 1)))
+    # On fewer rows, sampling error would be as large as the margin.
+    cascade.write_csv("in/2.csv", "text", zip(topical_texts(30_000, 1)))
     night = cascade.command("score", prelude="import sys; sys.modules['torch'] = None")
     assert night.returncode == 0, night.stderr
     shares = dict(cascade.rows(f"select engine, count(*) {TONIGHT} group by 1"))
-    assert len(shares) == 2 and 0.2 < shares["onnx-student"] / sum(shares.values()) < 1
-    assert agreement(cascade, teacher, TONIGHT) >= 0.98
+    assert len(shares) == 2 and 0.2 < shares["onnx-student"] / sum(shares.values()) < 0.99
+    assert agreement(cascade, teacher) >= 0.98
     ((engine, rows, same),) = cascade.rows("select engine, checked_rows, same_answer from models")
     assert engine == "onnx-student" and rows >= 500 and same >= 0.98
 
@@ -75,12 +90,12 @@ def test_a_student_answers_the_rows_it_is_sure_of_and_keeps_the_contract(cascade
 def test_drift_retires_the_student_before_its_answers_are_published(cascade, teacher):
     folder = cascade.pipeline.status().model_folder
     info = json.loads((folder / "textmill.json").read_text())
-    cascade.write_csv("in/2.csv", "text", zip(random_letters(300, 0)))
+    cascade.write_csv("in/2.csv", "text", zip(topical_texts(300, 1, lengths=(30, 50))))
     summary = cascade.pipeline.score()[1].outcome.summary
     assert "onnx-student did not pass this run's check" in summary
     assert "onnx-student" not in cascade.column(f"select engine {TONIGHT}")
     assert cascade.pipeline.status().engine != "onnx-student"
-    assert agreement(cascade, teacher, TONIGHT) >= 0.98
+    assert agreement(cascade, teacher) >= 0.98
     assert json.loads((folder / "textmill.json").read_text()) == info
 
 
@@ -112,9 +127,9 @@ def test_where_no_student_pays_fast_is_high_and_says_so(project, tmp_path):
 
 def test_embeddings_come_from_a_shallower_student(project, tmp_path):
     folder = tiny.save(tmp_path / "model", num_hidden_layers=4, initializer_range=0.1)
-    project.write_csv("in/1.csv", "text", zip(two_topic_texts(1700, 0)))
+    project.write_csv("in/1.csv", "text", zip(topical_texts(1700, 0)))
     project.configure(task="embed", model=folder, sources={"data": "in/*.csv"}, **FAST).score()
-    texts = two_topic_texts(200, 1)
+    texts = topical_texts(200, 1)
     found = project.pipeline.predict(texts)
     expected = SentenceTransformer(str(folder)).encode(texts, normalize_embeddings=True)
     cosines = (np.array(found["embedding"].to_pylist()) * expected).sum(axis=1)
@@ -151,8 +166,8 @@ def test_other_tasks_get_a_student_too(project, encoder, task, example, metric):
     assert project.pipeline.status().metrics["test"][metric] > 0.95
 
 
-@pytest.mark.parametrize("changed", range(8, 20))
+@pytest.mark.parametrize("changed", range(6, 14))
 def test_the_margin_is_that_of_an_exact_binomial_interval(changed):
-    upper = stats.binomtest(changed, 1000, alternative="less").proportion_ci(0.95).high
+    upper = stats.binomtest(changed, 1000, alternative="less").proportion_ci(0.99).high
     measured = Tally(rows=1000, answers=1000, changed=changed)
     assert fidelity.surely_keeps(measured, Limits(0.02)) == (upper <= 0.02)

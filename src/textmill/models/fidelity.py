@@ -12,7 +12,7 @@ EXACT_TOLERANCE = 1e-4
 LEAST_CHECK_ROWS = 500
 
 _LOSS_LEVEL = 0.05
-_SURE_LEVEL, _SURE_STANDARD_ERRORS = 0.05, 1.645
+_SURE_LEVEL, _SURE_STANDARD_ERRORS = 0.01, 2.33
 # The same question is asked every night, so one alarm needs strong evidence.
 _MISS_LEVEL, _MISS_STANDARD_ERRORS, _LEAST_ROWS_FOR_A_MEAN = 0.001, 3.1, 16
 
@@ -31,7 +31,7 @@ def keeps(measured: Tally, limits: Limits) -> bool:
 
 
 def surely_keeps(measured: Tally, limits: Limits) -> bool:
-    """Whether the limits of `fast` hold beyond sampling error, with 95% confidence."""
+    """Whether the limits of `fast` hold beyond sampling error, with 99% confidence."""
     if limits.bounds_a_mean:
         margin = _SURE_STANDARD_ERRORS * measured.standard_error
         return measured.mean_difference + margin <= limits.difference
