@@ -15,6 +15,7 @@ from textmill.tasks.alerts import raise_alert
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.planner import Goal, Stage, needed_sources, reason_for, stages_of
 from textmill.tasks.preflight import check_pipeline
+from textmill.tasks.score.ahead import load_live_model
 
 _MODULES: dict[Stage, str] = {"promote": "registry"}
 _MODEL_STAGES: tuple[Stage, ...] = ("features", "train", "export", "promote")
@@ -66,6 +67,8 @@ class _Execution:
         context = self._context
         if self._goal == "retrain":
             retraining.request(context)
+        if self._goal == "score":
+            load_live_model(context)
         self._ingest()
         if self._goal != "ingest" and self._stages:
             check_pipeline(context, self._goal)

@@ -1,3 +1,3 @@
-from textmill.cli.app import main
+from textmill.cli.app import run_as_process
 
-raise SystemExit(main())
+run_as_process()

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from functools import cache, partial
 
 from textmill.errors import UserError
-from textmill.models.engine import require_device
 from textmill.models.scorer import Scorer
+from textmill.models.sessions import require_device
 from textmill.progress import log
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.registry.live import why_not_live

@@ -6,6 +6,7 @@ import io
 import os
 import shlex
 import sys
+from gc import freeze
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -322,3 +323,10 @@ def main(arguments: list[str] | None = None) -> int:
         print("Interrupted. The next run carries on from the last commit.", file=sys.stderr)
         return 130
     return 0
+
+
+def run_as_process() -> None:
+    status = main()
+    # Otherwise Python ends by searching all of its libraries' objects for cycles.
+    freeze()
+    sys.exit(status)

@@ -9,51 +9,18 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from textmill.cores import usable_cores
-from textmill.errors import TextmillError, UserError
 from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.folder import ModelInfo, graph_path
 from textmill.models.framing import Runs
+from textmill.models.sessions import CPU, CUDA, open_session
 from textmill.progress import Advance
 
-_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 # On a CPU, a run of this many tokens stays in the cache.
-_TOKEN_BUDGETS = {_CPU: 512, _CUDA: 16_384}
+_TOKEN_BUDGETS = {CPU: 512, CUDA: 16_384}
 _LEAST_TOKENS_IN_A_RUN = 64
-# On a CPU the fused operator is several times slower than the two that it replaces.
-_SLOWER_FUSIONS = ["SkipLayerNormFusion"]
-
-
-def require_device(device: str) -> None:
-    if device == "cuda" and _CUDA not in onnxruntime.get_available_providers():
-        raise UserError(
-            "score.device is cuda, but this ONNX Runtime has no CUDA support. "
-            "Replace the package onnxruntime with onnxruntime-gpu."
-        )
-
-
-def open_session(graph: Path, device: str = "cpu") -> onnxruntime.InferenceSession:
-    """A single-threaded session, to be shared by one thread for each core."""
-    require_device(device)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    # Batches come in hundreds of shapes, and a memory plan would be kept for each.
-    options.enable_mem_pattern = False
-    providers = [_CUDA, _CPU] if device == "cuda" else [_CPU]
-    try:
-        session = onnxruntime.InferenceSession(
-            graph, options, providers, disabled_optimizers=_SLOWER_FUSIONS, enable_fallback=False
-        )
-    except Exception as error:  # ONNX Runtime's errors have no base class of their own.
-        raise TextmillError(f"Cannot load {graph}: {error}") from error
-    # With no working GPU, ONNX Runtime falls back to the CPU and only logs it.
-    if session.get_providers()[0] != providers[0]:
-        raise UserError("score.device is cuda, but ONNX Runtime finds no working CUDA device.")
-    return session
 
 
 class Answers(NamedTuple):
