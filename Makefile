@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS := scoring processes training time_to_accuracy large_night
+BENCHMARKS := scoring processes training time_to_accuracy large_night features
 
 bench: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'

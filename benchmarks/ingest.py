@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import harness
+import openpyxl
 import pyarrow as pa
 
 from textmill import Pipeline
@@ -35,6 +36,23 @@ COPIES = {
     "parquet": "format parquet",
 }
 FORMATS = [*COPIES, "csv.gz", "arrow", "duckdb", "sqlite", "txt", "conll"]
+_NAMED_FORMATS = ["documents", "wikiextractor"]
+SMALL_FORMATS = ["xlsx", *_NAMED_FORMATS]
+"""Nobody has a gigabyte of these in one workbook or folder, so only `features.py` times them."""
+
+
+def make_rows(database: Connection, rows: int) -> None:
+    news = literal(harness.data_file("ag_news/test.csv"))
+    database.execute(
+        f"create table if not exists articles as from read_csv({news}, "
+        "header = false, names = ['class', 'title', 'body'])"
+    )
+    database.execute(f"create or replace table rows as {ROWS}", {"rows": rows})
+
+
+def pipeline_for(folder: Path, kind: str) -> Path:
+    source = {"path": f"data.{kind}"} | ({"format": kind} if kind in _NAMED_FORMATS else {})
+    return harness.write_pipeline(folder, model="none", sources={"data": source})
 
 
 def write(database: Connection, kind: str, path: Path) -> None:
@@ -50,6 +68,19 @@ def write(database: Connection, kind: str, path: Path) -> None:
         words = "replace(regexp_replace(text, ' +', ' ', 'g'), ' ', e'\\tO\\n') || e'\\tO\\n'"
         lines = f"select {'text' if kind == 'txt' else words} from rows"
         database.execute(f"copy ({lines}) to {literal(path)} (format csv, header false, quote '')")
+    elif kind == "xlsx":
+        sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
+        for row in [(rows := database.sql("from rows")).columns, *rows.fetchall()]:
+            sheet.append(row)
+        book.save(path)
+    elif kind == "documents":
+        path.mkdir()
+        for name, text in database.sql("select id, text from rows").fetchall():
+            (path / f"{name}.txt").write_text(text)
+    elif kind == "wikiextractor":
+        rows = database.sql("select id, text from rows").fetchall()
+        article = '<doc id="{0}" url="" title="{0}">\n{1}\n</doc>\n'
+        path.write_text("".join(article.format(*row) for row in rows))
     elif kind == "arrow":
         batches = database.sql("from rows").to_arrow_reader(65_536)
         with pa.ipc.new_file(path, batches.schema) as writer:
@@ -72,7 +103,7 @@ def timed(peaks: list[float], *arguments: object) -> float:
 
 def measure(database: Connection, kind: str, folder: Path) -> list[str]:
     write(database, kind, path := folder / f"data.{kind}")
-    file, peaks = harness.write_pipeline(folder, model="none", sources={"data": path.name}), []
+    file, peaks = pipeline_for(folder, kind), []
 
     def ingest() -> float:
         shutil.rmtree(folder / "warehouse", ignore_errors=True)
@@ -92,14 +123,8 @@ def measure(database: Connection, kind: str, folder: Path) -> list[str]:
 def main(wanted: list[str]) -> None:
     table = []
     with connect() as database:
-        news = literal(harness.data_file("ag_news/test.csv"))
-        database.execute(
-            f"create table articles as from read_csv({news}, "
-            "header = false, names = ['class', 'title', 'body'])"
-        )
         for megabytes in [int(each) for each in wanted if each.isdigit()] or (100, 1000):
-            rows = megabytes * 10**6 // BYTES_PER_ROW
-            database.execute(f"create or replace table rows as {ROWS}", {"rows": rows})
+            make_rows(database, megabytes * 10**6 // BYTES_PER_ROW)
             for kind in [each for each in wanted if each in FORMATS] or FORMATS:
                 with tempfile.TemporaryDirectory() as folder:
                     table.append(measure(database, kind, Path(folder)))

@@ -42,7 +42,7 @@ def main(millions: int) -> None:
         model="model",
         sources={"inbox": "inbox/*.csv"},
         export={"fidelity": "exact"},
-        score={"from": "select *, length(text) as size from inbox where id >= 0", "key": "id"},
+        score={"from": "select *, length(text) as size from inbox where size > 0", "key": "id"},
     )
     first = harness.measure_process("-m", "textmill", "score", file)
     starts, peaks = count(Pipeline.load(file).status().predictions, NEW_ROWS), []
