@@ -126,7 +126,8 @@ def prepare(name: str) -> tuple[Pipeline, Path]:
         "export": {"fidelity": case.fidelity},
     }
     pipeline = Pipeline.load(harness.write_pipeline(folder, **case.keys, **sections))
-    harness.reach(pipeline, "train" if "train" in case.keys else "score")
+    if any(step.stage in ("train", "export") for step in pipeline.plan()):
+        harness.reach(pipeline, "train" if "train" in case.keys else "score")
     model = pipeline.status().model_folder
     for_peers = folder / f"peers-{model.name}"
     if not (for_peers / "static.xml").exists():

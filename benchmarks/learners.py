@@ -1,6 +1,7 @@
 """textmill's training loop by itself, and the settings that its peers share with it."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import torch
@@ -67,6 +68,19 @@ def peer_arguments(folder: str, epochs: int, rate: float, seed: int, batch_size:
     }
 
 
-def quiet(trainer: transformers.Trainer) -> transformers.Trainer:
+class _Stopwatch(transformers.TrainerCallback):
+    start = end = 0.0
+
+    def on_step_begin(self, *_, **__) -> None:
+        self.start = self.start or time.perf_counter()
+
+    def on_step_end(self, *_, **__) -> None:
+        self.end = time.perf_counter()
+
+
+def step_seconds(trainer: transformers.Trainer) -> float:
+    """Train, and time it from the first step's start to the last one's end."""
     trainer.remove_callback(transformers.PrinterCallback)
-    return trainer
+    trainer.add_callback(stopwatch := _Stopwatch())
+    trainer.train()
+    return stopwatch.end - stopwatch.start

@@ -12,6 +12,7 @@ import harness
 import tuning
 
 from textmill import Pipeline
+from textmill.models.folder import STUDENT
 
 ROUNDS = 3
 
@@ -20,7 +21,7 @@ def night(name: str, texts: list[str], rivals: list[str], rounds: int) -> list[l
     """textmill also ingests, finds what is new, checks a sample against fp32, and publishes."""
     case, (pipeline, for_peers) = cases.CASES[name], cases.prepare(name)
     harness.reach(pipeline, "score")
-    settings = tuning.tuned(for_peers, case.data().earlier[: case.timed_rows // 3])
+    settings = tuning.tuned(for_peers, case.data().earlier[: case.timed_rows // 2])
     with tempfile.TemporaryDirectory() as temporary:
         harness.write_texts(source := Path(temporary, "new.csv"), texts)
 
@@ -35,9 +36,11 @@ def night(name: str, texts: list[str], rivals: list[str], rounds: int) -> list[l
             copy = Pipeline.load(folder / "pipeline.yaml")
             with copy.store.commit() as manifest:
                 # This is all that a version exported at `high` lacks.
-                del manifest.version(manifest.live).engines[: fidelity == "high"]
+                if fidelity == "high":
+                    manifest.version(manifest.live).engines.remove(STUDENT)
             seconds = harness.command_seconds("score", copy.path)
             assert copy.status().predictions == pipeline.status().predictions + len(texts)
+            assert (copy.status().engine == STUDENT) == (fidelity == "fast")
             shutil.rmtree(folder)
             return seconds
 

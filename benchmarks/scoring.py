@@ -30,7 +30,7 @@ def compare(name: str) -> tuple[list[list[str]], list[list[str]]]:
     data, scorer = case.data(), Scorer(pipeline.status().model_folder)
     shipped = pipeline.store.read().version(pipeline.status().live_version).engines
     texts, outputs = [text for text, _ in data.aside[: case.timed_rows]], {}
-    settings = tuning.tuned(folder, data.earlier[: case.timed_rows // 3])
+    settings = tuning.tuned(folder, data.earlier[: case.timed_rows // 2])
     rivals = {title: peers.PEERS[kind](folder, **each) for title, (kind, each) in settings.items()}
     own = {
         f"textmill `{fidelity}`": ours(

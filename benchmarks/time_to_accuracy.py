@@ -21,7 +21,10 @@ from textmill.tasks.train.fit import Trainer
 from textmill.tasks.train.recipe import choose_recipe
 
 TARGET, VALIDATION_ROWS = 0.92, 500
-PEER_EPOCHS, PEER_RATES, PEER_LOOKS = 3, (3e-4, 6e-4), 6
+PEER_RUNS = [(2, 3e-4), (2, 6e-4), (3, 4e-4)]
+"""Epochs and learning rates."""
+LOOKS = (0.5, 0.65, 0.8, 0.9, 1.0)
+"""Shares of a peer's run."""
 
 
 class Clock:
@@ -40,7 +43,7 @@ class Clock:
         return [title, f"{reached:.0f}".replace("inf", "never"), f"{end:.0f}", f"{accuracy:.2%}"]
 
 
-def peer(train: list, test: list, rate: float) -> list[str]:
+def peer(train: list, test: list, epochs: int, rate: float) -> list[str]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(harness.MINILM)
     classes = sorted({label for _, label in train})
     train, test = (
@@ -58,13 +61,11 @@ def peer(train: list, test: list, rate: float) -> list[str]:
 
     class Look(transformers.TrainerCallback):
         def on_step_end(self, args, state, control, **_) -> None:
-            # A run is looked at in its second half, at even intervals up to its last step.
-            looks = np.linspace(state.max_steps / 2, state.max_steps, PEER_LOOKS).astype(int)
-            if state.global_step in looks:
+            if state.global_step in [int(share * state.max_steps) for share in LOOKS]:
                 clock.look(accuracy)
 
     with tempfile.TemporaryDirectory() as folder:
-        settings = learners.peer_arguments(folder, PEER_EPOCHS, rate, 0)
+        settings = learners.peer_arguments(folder, epochs, rate, 0)
         judge = transformers.Trainer(model, transformers.TrainingArguments(**settings), collator)
         grouped = transformers.TrainingArguments(
             **settings, train_sampling_strategy="group_by_length"
@@ -73,8 +74,8 @@ def peer(train: list, test: list, rate: float) -> list[str]:
             transformers.Trainer(model, grouped, collator, train, callbacks=[Look()]),
             Clock(),
         )
-        learners.quiet(trainer).train()
-    return clock.row(f"`Trainer`, {PEER_EPOCHS} epochs at {rate:g}")
+        learners.step_seconds(trainer)
+    return clock.row(f"`Trainer`, {epochs} epochs at {rate:g}")
 
 
 def ours(train: list, test: list) -> list[str]:
@@ -107,7 +108,7 @@ def main() -> None:
         harness.shuffled((row["text"], row["category"]) for row in harness.read_rows(name))
         for name in ("banking77/train.csv", "banking77/test.csv")
     )
-    table = [ours(train, test), *(peer(train, test, rate) for rate in PEER_RATES)]
+    table = [ours(train, test), *(peer(train, test, *run) for run in PEER_RUNS)]
     harness.print_table(
         ["trainer", "seconds to 92%", "seconds in all", "accuracy at the end"], table
     )

@@ -1,6 +1,7 @@
 """Training steps beside `Trainer` and sentence-transformers, on the same rows and batch size.
 
-All use bf16 where the processor has instructions for it. Loading and tokenizing are not timed.
+All use bf16 where the processor has instructions for it. Only the steps are timed, in which
+sentence-transformers also tokenizes.
 Give words of the titles as arguments, to run only those.
 """
 
@@ -33,8 +34,8 @@ def trainer_rate(model: torch.nn.Module, rows: list[dict], collator, batch_size:
     with tempfile.TemporaryDirectory() as folder:
         settings = learners.peer_arguments(folder, 1, 1e-4, 0, batch_size)
         arguments = transformers.TrainingArguments(**settings, train_sampling_strategy="sequential")
-        trainer = learners.quiet(transformers.Trainer(model, arguments, collator, rows))
-        return len(rows) / harness.seconds(trainer.train)
+        trainer = transformers.Trainer(model, arguments, collator, rows)
+        return len(rows) / learners.step_seconds(trainer)
 
 
 def fine_tuning(model: str, steps: int) -> Contenders:
@@ -85,9 +86,7 @@ def triplets(model: str, steps: int) -> Contenders:
                 datasets.Dataset.from_dict(columns),
                 loss=losses.TripletLoss(network),
             )
-            # Its model card would encode examples within the timed call.
-            trainer.remove_callback(sentence_transformers.base.model_card.BaseModelCardCallback)
-            return len(rows) / harness.seconds(learners.quiet(trainer).train)
+            return len(rows) / learners.step_seconds(trainer)
 
     given = "embed", model, list(columns.values()), ["null"] * len(rows), BATCH_SIZE
     return peer, lambda: learners.rows_per_second(learners.learner(*given, loss="triplet"))

@@ -12,7 +12,7 @@ from textmill.cores import usable_cores
 
 OPENVINO, DYNAMIC, FP32 = "OpenVINO static int8", "ONNX Runtime dynamic int8", "ONNX Runtime fp32"
 LIBRARY = "`pipeline` or `encode`"
-_BATCHES = {"batch_size": [8, 1, 2, 4, 16, 32]}
+_BATCHES = {"batch_size": [8, 1, 4, 16, 32]}
 _STREAMS = {"streams": [usable_cores(), 1]}
 _CHOICES = {
     OPENVINO: ("openvino", _BATCHES | _STREAMS),
@@ -21,7 +21,7 @@ _CHOICES = {
         _BATCHES | _STREAMS | {"graph": ["optimized.int8.onnx", "plain.int8.onnx"]},
     ),
     FP32: ("runtime", _BATCHES | _STREAMS | {"graph": ["optimized.onnx", "plain.onnx"]}),
-    LIBRARY: ("library", {"batch_size": [16, 4, 8, 32, 64]}),
+    LIBRARY: ("library", {"batch_size": [16, 4, 32, 64]}),
 }
 
 
@@ -34,6 +34,8 @@ def _fastest(kind: str, choices: dict[str, list], folder: Path, sample: list[str
         predict(sample[:4])
         return harness.seconds(lambda: predict(sample))
 
+    # A larger batch would leave a stream with nothing to do.
+    choices = choices | {"batch_size": [n for n in choices["batch_size"] if 4 * n <= len(sample)]}
     best = {name: values[0] for name, values in choices.items()}
     for name, values in choices.items():
         best = min((best | {name: value} for value in values), key=lambda each: seconds(**each))

@@ -8,12 +8,14 @@ import tiny
 import torch
 import transformers
 from project import Project, stages
+from safetensors.torch import load_file, save_file
 from scipy import stats
 from sentence_transformers import SentenceTransformer
 
 from textmill.models import fidelity
 from textmill.models.objectives.objective import Limits
 from textmill.tally import Tally
+from textmill.tasks.export.portable import NoGraphError
 
 FAST = {"export": {"fidelity": "fast"}, "score": {"from": "data"}}
 TONIGHT = "from predictions where _file = 'in/2.csv'"
@@ -116,6 +118,7 @@ def test_a_version_gains_its_student_once_there_are_rows_and_keeps_its_int8_grap
     ) == {"onnx-int8"}
 
 
+@pytest.mark.slow
 def test_where_no_student_pays_fast_is_high_and_says_so(project, tmp_path):
     folder = tiny.save(tmp_path / "model", labels=list("abcdef"), initializer_range=1.0)
     project.write_csv("data.csv", "text", zip(random_letters(1500, 0)))
@@ -123,8 +126,39 @@ def test_where_no_student_pays_fast_is_high_and_says_so(project, tmp_path):
     assert "no student pays" in runs[1].outcome.summary
     assert "onnx-student" not in project.column("select distinct engine from predictions")
     assert not list(project.stored.glob("models/v1/*student*")) and project.pipeline.plan() == []
+    for rows, expected in ((1600, "a student waits"), (6000, "no student pays")):
+        project.write_csv("data.csv", "text", zip(random_letters(rows, 0)))
+        assert expected in project.pipeline.score()[1].outcome.summary
 
 
+@pytest.mark.slow
+def test_a_student_with_no_graph_leaves_the_other_engines(trained, monkeypatch):
+    def fail(*_):
+        raise NoGraphError("It cannot be traced.")
+
+    monkeypatch.setattr("textmill.tasks.export.student.pairs.trace", fail)
+    trained.write_csv("inbox/2.csv", "text,truth", tiny.labelled_rows(1800)[1400:])
+    trained.configure(export={"fidelity": "fast"}).score()
+    assert trained.column("select distinct engine from predictions") == ["onnx-int8"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "labels"), [("classify", ["a", "b"]), ("regress", ["score"])])
+def test_a_published_model_of_pairs_teaches_a_shallower_one(project, tmp_path, task, labels):
+    folder = tiny.save(tmp_path / "model", labels=labels, initializer_range=0.1)
+    texts = topical_texts(1700, 0)
+    weights = load_file(folder / "model.safetensors")
+    # The second layer then changes nothing that the first could not do alone.
+    for name in (each for each in weights if "layer.1" in each and "output.dense" in each):
+        weights[name].zero_()
+    save_file(weights, folder / "model.safetensors")
+    project.write_csv("data.csv", "a,b", zip(texts, texts[::-1], strict=True))
+    sources = {"data": "data.csv"}
+    project.configure(task=task, model=folder, text=["a", "b"], sources=sources, **FAST).score()
+    assert project.value("select mode(engine) from predictions") == "onnx-student"
+
+
+@pytest.mark.slow
 def test_embeddings_come_from_a_shallower_student(project, tmp_path):
     folder = tiny.save(tmp_path / "model", num_hidden_layers=4, initializer_range=0.1)
     project.write_csv("in/1.csv", "text", zip(topical_texts(1700, 0)))

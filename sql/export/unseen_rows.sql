@@ -13,9 +13,7 @@ first as (
 ),
 -- A text in another case or spacing is the same text to most models.
 keyed as (select *, text_key($texts) as text_key from candidates semi join first using (text_hash))
-select $texts, text_key in (select text_key($texts) from _inputs where split <> 'train') as labelled
+select $texts, text_hash, text_key in (select text_key($texts) from _inputs where split <> 'train') as labelled
 from keyed
 anti join (select text_key($texts) as text_key from _inputs where split = 'train') using (text_key)
 qualify row_number() over (partition by text_key order by text_hash) = 1
-order by text_hash
-limit $limit

@@ -22,7 +22,7 @@ _EXPONENTS = (0.4, 0.55, 0.7, 0.85, 1.0)
 _HEADROOMS = (1.0, 1.25, 1.6)
 # Centring each channel costs one more pass over the input, so it has to pay.
 _CENTRING_HANDICAP = 1.3
-_TOP = 255
+_TOP, _LEAST_RANGE = 255, 1e-4
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,15 @@ class Quantized:
 
 def _grid(low: Floats, high: Floats, exponent: float, headroom: float, centred: bool) -> _Grid:
     centre = (low + high) / 2 if centred else np.zeros_like(low)
-    low, high = np.minimum(low - centre, 0), np.maximum(high - centre, 0)
+    # An input may be constant, as the first token is in a first layer.
+    least = _LEAST_RANGE * max(float(np.abs(centre).max()), _LEAST_RANGE)
+    low, high = np.minimum(low - centre, 0), np.maximum(high - centre, least)
     spread = high - low
-    shape = np.maximum(spread, max(spread.max() * 1e-3, 1e-12)) ** exponent
+    shape = np.maximum(spread, spread.max() * 1e-3) ** exponent
     # An input such as GELU's is bounded below, but its rare large values have no bound.
     below, above = -(low / shape).min(), (high / shape).max() * headroom
     below *= headroom if below > above / (2 * headroom) else 1
-    unit = max(below + above, 1e-12) / _TOP
+    unit = (below + above) / _TOP
     return _Grid(shape * unit, centre, round(below / unit))
 
 

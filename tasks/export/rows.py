@@ -14,6 +14,9 @@ from textmill.warehouse.manifest import Manifest, TrainingSet
 from textmill.warehouse.queries import query
 from textmill.warehouse.workspace import Workspace
 
+_MOST_BYTES = 20_000_000
+_GROWTH_BETWEEN_STUDENTS = 4
+
 
 @dataclass(frozen=True)
 class RealRows:
@@ -28,9 +31,19 @@ class RealRows:
     def suffice_for_int8(self) -> bool:
         return samples.enough_for_int8(len(self.unseen), len(self.trained_on))
 
+    def suffice_for_a_student(self, rows_at_last_try: int) -> bool:
+        has_grown = len(self.unseen) >= _GROWTH_BETWEEN_STUDENTS * rows_at_last_try
+        return has_grown and samples.enough_for_a_student(len(self.unseen), len(self.trained_on))
+
     @property
-    def suffice_for_a_student(self) -> bool:
-        return samples.enough_for_a_student(len(self.unseen), len(self.trained_on))
+    def may_grow(self) -> bool:
+        """Whether a later student could be given several times as many."""
+        limits = samples.MOST_UNSEEN_ROWS_FOR_A_STUDENT, _MOST_BYTES / 2
+        sizes = len(self.unseen), self.unseen.nbytes
+        return all(
+            _GROWTH_BETWEEN_STUDENTS * size < limit
+            for size, limit in zip(sizes, limits, strict=True)
+        )
 
 
 def pick_rows(
@@ -46,14 +59,18 @@ def pick_rows(
     workspace.define(
         "_to_score", _rows_to_score(context, workspace, manifest) or f"{nothing} limit 0"
     )
-    unseen, trained_on = samples.MOST_UNSEEN_ROWS, samples.MOST_CALIBRATION_ROWS
-    if context.spec.export.fidelity == "fast":
-        unseen, trained_on = samples.MOST_UNSEEN_ROWS_FOR_A_STUDENT, samples.MOST_LESSON_ROWS
+    fast = context.spec.export.fidelity == "fast"
+    most = samples.MOST_UNSEEN_ROWS_FOR_A_STUDENT if fast else samples.MOST_UNSEEN_ROWS
+
+    def first(rows: str, least: int) -> pa.Table:
+        limits = {"least": least, "most": most if fast else least, "most_bytes": _MOST_BYTES}
+        return workspace.table(query("export/first_rows", rows=rows, texts=texts, **limits))
+
     return RealRows(
-        workspace.table(query("export/unseen_rows", texts=texts, limit=unseen)),
-        workspace.table(
-            f"select {texts} from _inputs where split = 'train' "
-            f"order by text_hash limit {trained_on}"
+        first(query("export/unseen_rows", texts=texts, limit=most), samples.MOST_UNSEEN_ROWS),
+        first(
+            f"select {texts}, text_hash from _inputs where split = 'train'",
+            samples.LEAST_LESSON_ROWS,
         ),
     )
 

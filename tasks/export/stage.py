@@ -30,7 +30,8 @@ def run(context: Context) -> Outcome:
         wanted = [] if always_exact else _ALLOWED[context.spec.export.fidelity]
         if waiting and waiting.has_tried_int8:
             wanted = [each for each in wanted if each != INT8]
-        suffice = {INT8: rows.suffice_for_int8, STUDENT: rows.suffice_for_a_student}
+        last_try = waiting.rows_at_last_student if waiting else 0
+        suffice = {INT8: rows.suffice_for_int8, STUDENT: rows.suffice_for_a_student(last_try)}
         to_try = {each for each in wanted if suffice[each]}
         if waiting and not to_try:
             version = waiting
@@ -50,8 +51,12 @@ def run(context: Context) -> Outcome:
                 stored.engines = list(dict.fromkeys([*gained, *stored.engines]))
                 stored.check = version.check
                 stored.reports |= version.reports
+                stored.references += version.references
             stored.has_tried_int8 |= INT8 in to_try
             waits = set(wanted) - to_try
+            if STUDENT in to_try:
+                stored.rows_at_last_student = len(rows.unseen)
+                waits |= {STUDENT} - set(version.engines) if rows.may_grow else set()
             stored.awaits_rows = addresses.scoring_inputs(context, manifest) if waits else None
             if weights and latest.weights:
                 latest.weights.folder = version.folder

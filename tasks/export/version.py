@@ -9,6 +9,7 @@ from textmill.cores import limit_library_threads
 from textmill.errors import UserError
 from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
+from textmill.models.cascade import Cascade
 from textmill.models.examples import Examples
 from textmill.models.folder import INT8, STUDENT, ModelInfo
 from textmill.models.network import Network
@@ -95,7 +96,13 @@ def make_version(
             )
         if not waiting:
             _describe(context, workspace, version, weights, scorer.objective.info.labels)
-            version.references = stage_references(context, workspace, manifest, scorer, engine)
+        if not waiting or engine.name == STUDENT:
+            # A student is sure in its own way, and the full engine may have to take over.
+            engines = (
+                [engine, engine.full] if isinstance(engine, Cascade) and not waiting else [engine]
+            )
+            for each in engines:
+                version.references += stage_references(context, workspace, manifest, scorer, each)
     if weights and not waiting:
         for snapshots in (root / weights.folder, root / "training" / weights.fingerprint):
             if (snapshots / base.SNAPSHOTS).exists():

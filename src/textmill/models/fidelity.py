@@ -1,5 +1,6 @@
 """The fidelity contract: how far a faster graph may be from the fp32 model."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,7 +38,10 @@ def surely_keeps(measured: Tally, limits: Limits) -> bool:
         return measured.mean_difference + margin <= limits.difference
     from scipy.special import bdtr
 
-    return bool(bdtr(int(measured.changed), int(measured.answers), limits.changed) <= _SURE_LEVEL)
+    changed, answers = (
+        math.ceil(each / limits.sides) for each in (measured.changed, measured.answers)
+    )
+    return bool(bdtr(changed, answers, limits.changed) <= _SURE_LEVEL)
 
 
 def loses_quality(before: Floats, after: Floats) -> bool:

@@ -53,11 +53,14 @@ class Network(nn.Module):
         """What transformers' unchanged fp32 code gives: the truth for the fidelity contract."""
         return infer(lambda rows: self(**self.inputs(rows)), batch, rules, advance)
 
+    def can_pack(self) -> bool:
+        return packed.has_fast_path(self.model)
+
     @contextmanager
     def fast(self, bf16: bool) -> Iterator[None]:
         """Within the block, `outputs` runs with no padding if the architecture allows."""
         usual = self.model.config._attn_implementation
-        self._packed, self._bf16 = packed.has_fast_path(self.model), bf16
+        self._packed, self._bf16 = self.can_pack(), bf16
         if self._packed:
             self.model.set_attn_implementation(packed.ATTENTION)
         try:

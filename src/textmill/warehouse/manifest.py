@@ -171,6 +171,7 @@ class Version(BaseModel):
     check: Tally
     """What export measured for the engine that it shipped."""
     has_tried_int8: bool = False
+    rows_at_last_student: int = 0
     awaits_rows: str | None = None
     """If there were too few rows for int8 or a student: the fingerprint of those rows."""
     evidence: list[Tally] = []

@@ -1,6 +1,6 @@
 """Looks for the cheapest student that keeps the contract, with the threshold to trust it from."""
 
-import tempfile
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ from textmill.models.objectives.objective import Objective
 from textmill.progress import log, track
 from textmill.tally import Tally
 from textmill.tasks.export.judge import Judge
+from textmill.tasks.export.portable import NoGraphError
 from textmill.tasks.export.samples import Samples
 from textmill.tasks.export.student.distil import Lessons, Student, distil
 from textmill.tasks.export.student.pairs import PairStudent
@@ -58,7 +59,11 @@ def search_student(
         calibration = samples.calibration if full_engine == INT8 else None
         for student in _candidates(network, objective, lessons, calibration):
             distil(student, lessons, info)
-            _store(student, folder, objective)
+            try:
+                _store(student, folder, objective)
+            except NoGraphError as error:
+                log.warning("export: %s has no graph. %s", student.name, error)
+                continue
             with OnnxEngine(folder, STUDENT) as engine:
                 for chosen in _thresholds(student, engine, objective, held_out):
                     cascade = Cascade(engine, full, objective, chosen.threshold)
@@ -90,10 +95,14 @@ def _candidates(
 
 def _store(student: Student, folder: Path, objective: Objective) -> None:
     """As one graph with weights of its own."""
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
-        objective.info.write(Path(scratch))
-        model, path = ir.load(student.export(Path(scratch))), graph_path(folder, STUDENT)
-        ir.save(model, path, external_data=f"{path.name}.data")
+    scratch, path = folder / ".draft-student", graph_path(folder, STUDENT)
+    # A killed export may have left one.
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        objective.info.write(scratch)
+        ir.save(ir.load(student.export(scratch)), path, external_data=f"{path.name}.data")
+    finally:
+        shutil.rmtree(scratch)
 
 
 def _thresholds(

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from textmill.models import sentence_format
 from textmill.models.batch import Floats, Ints, TokenBatch
@@ -31,6 +32,24 @@ _STRONGER = (1.0, 0.3, 0.1, 0.03)
 
 Head = tuple[Floats, Floats]
 """Weights and biases."""
+
+
+class _PublishedNetwork(Network):
+    """Its own head finds a row by its place in a padded batch."""
+
+    def __init__(self, model: PreTrainedModel, use_segments: bool) -> None:
+        super().__init__(model, use_segments)
+        self.activation: nn.Module = nn.Identity()
+
+    def _padded(self, **inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.activation(super()._padded(**inputs))
+        return outputs
+
+    def can_pack(self) -> bool:
+        return False
+
+    def outputs(self, batch: TokenBatch) -> Tensor:
+        return self._padded(**self.inputs(batch))
 
 
 class HeadLearner(Learner):
@@ -84,7 +103,7 @@ class HeadLearner(Learner):
     def _published(cls, pretrained: Pretrained, info: ModelInfo) -> Network:
         loader = transformers.AutoModelForSequenceClassification
         model, info.labels = pretrained.with_head(loader, "classification")
-        network = Network(model, pretrained.uses_segments(model, info.tokenization.pairs))
+        network = _PublishedNetwork(model, pretrained.uses_segments(model, info.tokenization.pairs))
         return cls.checked(network.eval(), pretrained, info)
 
     @classmethod

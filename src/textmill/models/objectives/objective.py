@@ -41,6 +41,8 @@ class Limits:
     """The share of other answers."""
     difference: float = math.inf
     """The mean difference."""
+    sides: int = 1
+    """An F1 counts each answer on both sides, which are not two pieces of evidence."""
 
     @property
     def bounds_a_mean(self) -> bool:

@@ -17,7 +17,7 @@ from textmill.models.objectives.figures import (
     f1_figures,
     of_labels,
 )
-from textmill.models.objectives.objective import Evaluation, RowObjective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, RowObjective, tally
 from textmill.tally import Tally
 
 Flags = NDArray[np.bool_]
@@ -27,6 +27,7 @@ _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d+"""
 class Outputs(RowObjective):
     metrics = ("micro_f1", "macro_f1", "precision", "recall", "auc", "loss", "brier")
     picks_labels = True
+    fast_limits = Limits(0.02, sides=2)
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:

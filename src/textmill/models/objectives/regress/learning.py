@@ -14,16 +14,6 @@ from textmill.models.objectives.learner import Job
 from textmill.models.pretrained import Pretrained
 
 
-class _Activated(Network):
-    def __init__(self, network: Network, activation: nn.Module) -> None:
-        super().__init__(network.model, network.use_segments)
-        self.activation = activation
-
-    def _padded(self, **inputs: Tensor) -> Tensor:
-        outputs: Tensor = self.activation(super()._padded(**inputs))
-        return outputs
-
-
 class Learning(HeadLearner):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -53,7 +43,8 @@ class Learning(HeadLearner):
         )
         # The folder that textmill writes has to say the same.
         network.model.config.sentence_transformers = {"activation_fn": _full_name(name, pretrained)}
-        return _Activated(network, sentence_format.activation(name, pretrained.name)).eval()
+        network.activation = sentence_format.activation(name, pretrained.name)
+        return network
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return ((outputs[:, 0] - targets.float()) / self._scale).square().sum()

@@ -14,7 +14,7 @@ from textmill.models.objectives.figures import (
     lead,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, Objective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, Objective, tally
 from textmill.models.objectives.tag.labels import OUTSIDE, Entity, entities_in, parse_tag
 from textmill.models.words import INSIDE_LINK, NO_WORD, STARTS_WORD
 from textmill.tally import Tally
@@ -46,6 +46,7 @@ class Outputs(Objective):
     metrics = ("entity_f1", "macro_f1", "precision", "recall")
     outputs_per = "token"
     rows_at_once = 1024
+    fast_limits = Limits(0.02, sides=2)
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
