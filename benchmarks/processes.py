@@ -1,8 +1,8 @@
 """Whole processes: a night beside scripts that score a CSV file, the quick commands, and export."""
 
 import json
+import os
 import shutil
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -38,6 +38,8 @@ def night(name: str, texts: list[str], rivals: list[str], rounds: int) -> list[l
                 # This is all that a version exported at `high` lacks.
                 if fidelity == "high":
                     manifest.version(manifest.live).engines.remove(STUDENT)
+            # Otherwise the first commit would wait for the copy to reach the disk.
+            os.sync()
             seconds = harness.command_seconds("score", copy.path)
             assert copy.status().predictions == pipeline.status().predictions + len(texts)
             assert (copy.status().engine == STUDENT) == (fidelity == "fast")
@@ -79,9 +81,14 @@ def export_seconds() -> float:
         return Pipeline.load(file).sql("from runs where stage = 'export'")["seconds"][0].as_py()
 
 
-def main() -> None:
-    few = [text for text, _ in cases.sst2().aside[:100]]
-    # There are not enough real rows, so each of these has a distinct closing.
+def small_night() -> list[list[str]]:
+    # Like the earlier rows, as on most nights. A drift alarm would add the review queue.
+    texts = [f"{text} ." for text in cases.sst2().earlier[-100:]]
+    return night("sst2", texts, [tuning.LIBRARY, tuning.DYNAMIC], ROUNDS)
+
+
+def large_night() -> list[list[str]]:
+    # There are not enough real rows, so they come with several endings.
     aside = [text for text, _ in cases.banking77().aside]
     endings = [
         "",
@@ -92,21 +99,12 @@ def main() -> None:
         " Any idea?",
         " Cheers.",
     ]
-    many = list(dict.fromkeys(text + ending for ending in endings for text in aside))[:20_000]
-    rivals = [tuning.LIBRARY, tuning.DYNAMIC]
-    nights = [
-        *night("sst2", few, rivals, ROUNDS),
-        *night(
-            "banking77",
-            many,
-            [*rivals, tuning.OPENVINO],
-            int(sys.argv[1]) if sys.argv[1:] else ROUNDS,
-        ),
-    ]
-    harness.print_table(["night", "contender", "seconds", "× `high`", "× `fast`"], nights)
-    export = ["Export of DistilBERT at `high`, imports included", f"{export_seconds():.0f}"]
-    harness.print_table(["what", "seconds"], [*quick_commands(), export])
+    texts = list(dict.fromkeys(text + ending for ending in endings for text in aside))[:20_000]
+    return night("banking77", texts, [tuning.LIBRARY, tuning.DYNAMIC, tuning.OPENVINO], rounds=1)
 
 
 if __name__ == "__main__":
-    main()
+    nights = small_night() + large_night()
+    harness.print_table(["night", "contender", "seconds", "× `high`", "× `fast`"], nights)
+    export = ["Export of DistilBERT at `high`, imports included", f"{export_seconds():.0f}"]
+    harness.print_table(["what", "seconds"], [*quick_commands(), export])
