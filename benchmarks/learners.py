@@ -27,7 +27,7 @@ BF16 = has_bf16(CPU)
 def learner(
     task: str, model: str, columns: list[list[str]], labels: list[str], batch_size: int, **keys
 ) -> Learner:
-    """For one pass over the rows."""
+    """For one pass over the rows, unless `keys` has its own `train`."""
     train = {"from": "rows", "epochs": 1, "batch_size": batch_size}
     spec = Spec.model_validate({"name": "b", "task": task, "model": model, "train": train, **keys})
     pretrained = Pretrained(download(model, None), model)

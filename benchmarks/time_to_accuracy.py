@@ -81,11 +81,13 @@ def peer(train: list, test: list, epochs: int, rate: float) -> list[str]:
 def ours(train: list, test: list) -> list[str]:
     def made(rows: list):
         texts, labels = map(list, zip(*rows, strict=True))
-        return learners.learner("classify", harness.MINILM, [texts], labels, 32)
+        return learners.learner(
+            "classify", harness.MINILM, [texts], labels, 32, train={"from": "x"}
+        )
 
     learner, held_out = made(train[VALIDATION_ROWS:]), made(test).job.train
     learner.job = job = replace(learner.job, validation=made(train[:VALIDATION_ROWS]).job.train)
-    job.spec.train.epochs, start = None, learner.start
+    start = learner.start
 
     def accuracy() -> float:
         return job.objective.evaluate(learner.run, held_out).metrics["accuracy"]
