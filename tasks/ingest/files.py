@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from textmill.errors import UserError
@@ -36,13 +37,13 @@ class File:
 
 
 def _digest(context: Context, path: Path) -> str:
-    logs = filter(_has_bytes, (path.with_name(path.name + suffix) for suffix in _DATABASE_LOGS))
+    logs = map(Path, filter(_has_bytes, (f"{path}{suffix}" for suffix in _DATABASE_LOGS)))
     digests = [context.digests.of(each) for each in (path, *logs)]
     return fingerprint(digests) if len(digests) > 1 else digests[0]
 
 
-def _has_bytes(path: Path) -> bool:
-    return os.path.isfile(path) and path.stat().st_size > 0  # noqa: PTH113 (a name may be too long)
+def _has_bytes(path: str) -> bool:
+    return os.path.isfile(path) and Path(path).stat().st_size > 0  # noqa: PTH113 (a name may be too long)
 
 
 def list_files(context: Context, source: str, pattern: str) -> list[File]:
@@ -85,6 +86,8 @@ def _local(context: Context, pattern: str) -> Iterator[File]:
         )
         if (end := max(literal, default=0)) and not (root / pattern).is_dir():
             wanted = glob.escape(pattern[:end]) + pattern[end:]
+        # A folder may have a file for each document, so each is resolved once.
+        in_warehouse = cache(lambda path: path.resolve().is_relative_to(warehouse))
         names = [
             name
             for name in glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
@@ -92,7 +95,7 @@ def _local(context: Context, pattern: str) -> Iterator[File]:
             and not path.name.startswith(_NOT_DATA)
             and not path.name.endswith(_DATABASE_EXTRAS)
             and path != context.file.path
-            and not path.resolve().is_relative_to(warehouse)
+            and not in_warehouse(path if path.is_symlink() else path.parent)
         ]
     for name in set(map(os.path.normpath, names)):
         path = root / name

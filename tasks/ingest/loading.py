@@ -96,12 +96,13 @@ class Loader:
 
         request = Request(file.name, path, self._options, self._expected, reject)
         reader = reader_for(request)
-        unshown = file.size
+        # Inferring a type takes longer than reading a small file.
+        unshown, name = file.size, pa.scalar(file.name, pa.string())
         for batch in reader.read(request):
             names = self._column_names(batch.schema.names, file)
             columns |= dict.fromkeys(names)
             rows = np.arange(load.rows + 1, load.rows + len(batch) + 1)
-            origin = [pa.repeat(file.name, len(batch)), rows, load.number << 32 | rows]
+            origin = [pa.repeat(name, len(batch)), rows, load.number << 32 | rows]
             stored = pa.record_batch([*batch.columns, *origin], [*names, "_file", "_row", "_order"])
             try:
                 self._spools[reader.typed].add(stored)

@@ -10,7 +10,7 @@ from textmill.tasks.ingest.readers.request import RECORD_LIMIT, Request, in_batc
 
 def _batch(request: Request, texts: list[str], **more: pa.Array) -> pa.RecordBatch:
     name = request.options.columns[0] if request.options.columns else "text"
-    folder = pa.repeat(PurePosixPath(request.name).parent.name, len(texts))
+    folder = pa.repeat(pa.scalar(PurePosixPath(request.name).parent.name, pa.string()), len(texts))
     return pa.record_batch({name: pa.array(texts, pa.string()), **more, "folder": folder})
 
 
