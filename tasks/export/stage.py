@@ -46,7 +46,7 @@ def run(context: Context) -> Outcome:
                 latest.versions.append(version)
             # A scoring run may have stored outputs meanwhile, so only export's own fields are set.
             stored = latest.version(version.version)
-            if version is not waiting:
+            if waiting and version is not waiting:
                 gained = [each for each in version.engines if each in to_try]
                 stored.engines = list(dict.fromkeys([*gained, *stored.engines]))
                 stored.check = version.check
