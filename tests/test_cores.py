@@ -6,7 +6,7 @@ import sys
 SCRIPT = """
 import json, os, sys, threading, numpy, threadpoolctl, torch
 from textmill import Pipeline
-from textmill.cores import limit_library_threads
+from textmill.models.threads import limit_library_threads
 
 started, start = [], threading.Thread.start
 threading.Thread.start = lambda thread: (started.append(thread.name), start(thread))[1]

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-from textmill.cores import limit_library_threads
 from textmill.errors import UserError
 from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
@@ -16,6 +15,7 @@ from textmill.models.network import Network
 from textmill.models.objectives import learner_class
 from textmill.models.pretrained import Pretrained
 from textmill.models.scorer import Scorer, same_tokens
+from textmill.models.threads import limit_library_threads
 from textmill.models.tokenizer import text_rows
 from textmill.tasks import addresses, base
 from textmill.tasks.assemble import open_untrained

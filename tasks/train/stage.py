@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from textmill.cores import limit_library_threads
 from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
 from textmill.models.folder import ModelInfo
 from textmill.models.objectives import learner_class, objective_class
 from textmill.models.objectives.learner import Job
+from textmill.models.threads import limit_library_threads
 from textmill.progress import log
 from textmill.spec.schema import Spec
 from textmill.tasks import addresses, retraining

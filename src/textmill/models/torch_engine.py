@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from textmill.cores import limit_library_threads
 from textmill.models.batch import TokenBatch
 from textmill.models.engine import Answers, Engine
 from textmill.models.folder import TORCH, ModelInfo
 from textmill.models.objectives import learner_class
 from textmill.models.pretrained import Pretrained
+from textmill.models.threads import limit_library_threads
 from textmill.progress import Advance
 
 
