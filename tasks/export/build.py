@@ -20,14 +20,12 @@ from textmill.models.folder import (
 )
 from textmill.models.network import Network
 from textmill.models.objectives import objective_class
-from textmill.models.packed import has_fast_path
 from textmill.models.scorer import new_engine
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log, track
 from textmill.tally import Tally
-from textmill.tasks.export import rewrite
 from textmill.tasks.export.judge import Judge
-from textmill.tasks.export.portable import NoGraphError, export_portable
+from textmill.tasks.export.portable import NoGraphError, export_graphs
 from textmill.tasks.export.probes import long_texts, probe_texts
 from textmill.tasks.export.samples import Samples
 from textmill.tasks.export.search import search_int8
@@ -76,8 +74,7 @@ class Builder:
     def _graphs(self, samples: Samples, try_int8: bool, shipped: Shipped | None) -> Shipped:
         folder, network, objective = self._folder, self._network, self.objective
         if not shipped:
-            export_portable(network, framing.split(self._probes, self._rules).batch, folder)
-            rewrite.tune(folder, has_fast_path(network.model))
+            export_graphs(network, framing.split(self._probes, self._rules).batch, folder)
         judge, int8 = Judge(folder, objective, samples, self._reference), None
         if try_int8:
             with OnnxEngine(folder, FP32) as engine:

@@ -15,6 +15,8 @@ from textmill.errors import TextmillError
 from textmill.models.batch import TokenBatch
 from textmill.models.folder import PORTABLE, WEIGHTS_FILE, graph_path
 from textmill.models.network import Network
+from textmill.models.packed import has_fast_path
+from textmill.tasks.export import rewrite
 
 _OPSET = 20
 
@@ -23,8 +25,8 @@ class NoGraphError(TextmillError):
     pass
 
 
-def export_portable(network: Network, example: TokenBatch, folder: Path) -> None:
-    """`example` needs rows of different lengths, so that the mask is traced."""
+def export_graphs(network: Network, example: TokenBatch, folder: Path) -> None:
+    """The portable graph and the tuned one. `example` needs rows of different lengths."""
     usual_attention = network.model.config._attn_implementation
     # Written out in plain operators, attention has one shape for the graph passes to find.
     network.model.set_attn_implementation("eager")
@@ -32,6 +34,7 @@ def export_portable(network: Network, example: TokenBatch, folder: Path) -> None
         trace(network, network.inputs(example), network.output_name, folder)
     finally:
         network.model.set_attn_implementation(usual_attention)
+    rewrite.tune(folder, has_fast_path(network.model))
 
 
 def trace(module: nn.Module, inputs: dict[str, Tensor], output_name: str, folder: Path) -> Path:

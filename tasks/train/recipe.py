@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from textmill.spec.schema import Spec
 
+HIGHEST_RATE = 1e-3
 _LEAST_STEPS = 150
 _MOST_EPOCHS = 10
 # From a fitted head, a third pass over this many rows gained nothing on validation data.
@@ -38,6 +39,11 @@ def rate_factor(step: int, steps: int, warmup_steps: int) -> float:
     return (steps - step) / (steps - warmup_steps)
 
 
+def fine_tuning_rate(width: int) -> float:
+    """Wider models need smaller steps: 1e-4 for MiniLM, 3.5e-5 for BERT-base."""
+    return float(1e-4 * (384 / width) ** 1.5)
+
+
 def choose_recipe(spec: Spec, rows: int, width: int, trial: bool = False) -> Recipe:
     settings = spec.train
     assert settings
@@ -48,15 +54,14 @@ def choose_recipe(spec: Spec, rows: int, width: int, trial: bool = False) -> Rec
     steps = 0 if settings.method == "probe" else settings.steps or epochs * steps_per_epoch
     steps = min(steps, _MOST_EPOCHS * steps_per_epoch) if trial else steps
     interval = math.ceil(steps / 10) if spec.task in ("embed", "pretrain") else steps_per_epoch
-    # Wider models need smaller steps: 1e-4 for MiniLM, 3.5e-5 for BERT-base.
-    rate = 1e-4 * (384 / width) ** 1.5 if spec.model.name else 0.128 / width
+    rate = fine_tuning_rate(width) if spec.model.name else 0.128 / width
     warmup = settings.warmup
     return Recipe(
         steps=steps,
         steps_per_epoch=steps_per_epoch,
         steps_per_evaluation=settings.evaluate_every or interval,
         batch_size=batch_size,
-        learning_rate=settings.learning_rate or min(1e-3, rate),
+        learning_rate=settings.learning_rate or min(HIGHEST_RATE, rate),
         warmup_steps=min(steps, round(warmup if warmup >= 1 else warmup * steps)),
         patience=settings.patience,
         seed=settings.seed,

@@ -51,11 +51,15 @@ def search_student(
 ) -> Tally | None:
     """Leave a student in the folder and in `objective.info`, and return its check, if one pays."""
     assert samples.student
+    if not _suits_pairs(objective) and not depths(network):
+        return None
     info, rows, path = objective.info, samples.student.threshold, graph_path(folder, STUDENT)
     with OnnxEngine(folder, full_engine) as full, OnnxEngine(folder, FP32) as exact:
         taught = framing.split(samples.student.lessons, info.tokenization).batch
         lessons = Lessons(taught, _run(full, taught, "outputs for the student"))
-        held_out = _HeldOut(rows, *(_run(each, rows, each.name) for each in (exact, full)))
+        expected = _run(exact, rows, FP32)
+        found = expected if full_engine == FP32 else _run(full, rows, full_engine)
+        held_out = _HeldOut(rows, expected, found)
         calibration = samples.calibration if full_engine == INT8 else None
         for student in _candidates(network, objective, lessons, calibration):
             distil(student, lessons, info)
@@ -81,12 +85,16 @@ def _run(engine: Engine, rows: TokenBatch, title: str) -> Floats:
         return engine.run(rows, advance)
 
 
+def _suits_pairs(objective: Objective) -> bool:
+    """What two texts say of each other, or a word of its neighbours, takes attention."""
+    return objective.picks_labels and not objective.info.tokenization.pairs
+
+
 def _candidates(
     network: Network, objective: Objective, lessons: Lessons, calibration: TokenBatch | None
 ) -> Iterator[Student]:
     torch.manual_seed(0)
-    # What two texts say of each other, or a word of its neighbours, takes attention.
-    if objective.picks_labels and not objective.info.tokenization.pairs:
+    if _suits_pairs(objective):
         vectors = network.model.get_input_embeddings().get_parameter("weight").detach()
         yield PairStudent(vectors, lessons.outputs.shape[1])
     else:

@@ -11,16 +11,16 @@ from torch import Tensor, nn
 from textmill.models.batch import TokenBatch
 from textmill.models.folder import FP32, graph_path
 from textmill.models.network import Network
-from textmill.models.packed import has_fast_path
-from textmill.tasks.export import quantize, rewrite
-from textmill.tasks.export.portable import export_portable
+from textmill.tasks.export import quantize
+from textmill.tasks.export.portable import export_graphs
 from textmill.tasks.export.student.distil import TRACED_ROWS, Student
 from textmill.tasks.train.devices import has_bf16
 from textmill.tasks.train.optimizer import Optimizer
+from textmill.tasks.train.recipe import HIGHEST_RATE, fine_tuning_rate
 
 _SHARES = (1 / 2, 2 / 3)
-# As in fine-tuning, wider models need smaller steps.
-_RATE, _AT_WIDTH = 1e-3, 384
+# A student has to move much further than a model that is fine-tuned.
+_RATE_FACTOR = 10
 
 
 def _layers(network: Network) -> nn.ModuleList | None:
@@ -56,7 +56,7 @@ class ShallowStudent(Student):
             if index not in kept:
                 del layers[index]
         config.num_hidden_layers = depth
-        rate = _RATE * min(1, _AT_WIDTH / config.hidden_size) ** 1.5
+        rate = min(HIGHEST_RATE, _RATE_FACTOR * fine_tuning_rate(config.hidden_size))
         self._optimizer = Optimizer(network, rate)
 
     @contextmanager
@@ -71,8 +71,7 @@ class ShallowStudent(Student):
         self._optimizer.step(rate_factor)
 
     def export(self, folder: Path) -> Path:
-        export_portable(self._network, TRACED_ROWS, folder)
-        rewrite.tune(folder, has_fast_path(self._network.model))
+        export_graphs(self._network, TRACED_ROWS, folder)
         if self._calibration is None:
             return graph_path(folder, FP32)
         return quantize.write_int8(folder, quantize.quantize_all(folder, self._calibration))
