@@ -1,8 +1,11 @@
 """What every stage is given, and what it gives back."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from textmill.errors import UserError
 from textmill.models.folder import INEXACT, STUDENT
@@ -13,6 +16,9 @@ from textmill.tasks.selection import Selection
 from textmill.warehouse.database import connect
 from textmill.warehouse.manifest import Manifest, Version
 from textmill.warehouse.store import Store
+
+if TYPE_CHECKING:
+    from textmill.tasks.ingest.files import File
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Context:
         self.started_at = datetime.now(UTC)
         self.recorded_errors: list[Exception] = []
         """Those that the view `runs` has."""
+        self.listings: dict[str, list[File]] = {}
+        """By source: the files that the planner last found, for the ingest stage to take."""
         self._warnings: set[str] = set()
 
     @cached_property

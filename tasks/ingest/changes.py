@@ -108,7 +108,9 @@ def _stored_name(context: Context, name: str, manifest: Manifest) -> str:
     return name
 
 
-def find_changes(context: Context, name: str, manifest: Manifest) -> Changes:
+def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool = False) -> Changes:
+    """`to_read` is for the stage, which goes on from the planner's listing under the same lock."""
+    listed = context.listings.pop(name, None)
     options, stored_name = context.spec.sources[name], _stored_name(context, name, manifest)
     stored = manifest.sources.get(stored_name) or StoredSource()
     reading = options.model_dump(exclude=_VIEW_OPTIONS | _POLICY_OPTIONS, exclude_defaults=True)
@@ -131,7 +133,9 @@ def find_changes(context: Context, name: str, manifest: Manifest) -> Changes:
         or changes.view_settings != stored.view_settings
         or not used_in_queries(context, name).isdisjoint(map(str.casefold, stored.ambiguous))
     )
-    files = list_files(context, name, changes.path)
+    files = listed if to_read and listed else list_files(context, name, changes.path)
+    if not to_read:
+        context.listings[name] = files
     if options.max_age and (local := {file.path for file in files if not file.url}):
         newest = max(path.stat().st_mtime for path in local)
         changes.last_modified = datetime.fromtimestamp(newest, UTC)

@@ -50,7 +50,9 @@ def list_files(context: Context, source: str, pattern: str) -> list[File]:
     outer, inner = _split_at_archive(context.file.folder, pattern)
     encoding, files = context.spec.sources[source].encoding, []
     try:
-        for file in _remote(context, outer) if hub.is_url(outer) else _local(context, outer):
+        for file in (
+            _remote(context, outer) if hub.is_url(outer) else _local(context, source, outer)
+        ):
             is_archive = archives.is_archive(file.name)
             files += _members(context, file, inner, encoding) if is_archive else [file]
     except OSError as error:
@@ -72,8 +74,8 @@ def _split_at_archive(root: Path, pattern: str) -> tuple[str, str]:
     return pattern, ""
 
 
-def _local(context: Context, pattern: str) -> Iterator[File]:
-    root, warehouse = context.file.folder, context.file.warehouse
+def _local(context: Context, source: str, pattern: str) -> Iterator[File]:
+    root = context.file.folder
     if (root / pattern).is_file():
         names = [pattern]
     else:
@@ -86,21 +88,35 @@ def _local(context: Context, pattern: str) -> Iterator[File]:
         )
         if (end := max(literal, default=0)) and not (root / pattern).is_dir():
             wanted = glob.escape(pattern[:end]) + pattern[end:]
-        # A folder may have a file for each document, so each is resolved once.
-        in_warehouse = cache(lambda path: path.resolve().is_relative_to(warehouse))
-        names = [
-            name
-            for name in glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
-            if (path := root / name).is_file()
-            and not path.name.startswith(_NOT_DATA)
-            and not path.name.endswith(_DATABASE_EXTRAS)
-            and path != context.file.path
-            and not in_warehouse(path if path.is_symlink() else path.parent)
-        ]
+        names = _data_files(context, glob.glob(wanted, root_dir=root, recursive=True))  # noqa: PTH207
+    may_have_logs = context.spec.sources[source].format in (None, "duckdb", "sqlite")
     for name in set(map(os.path.normpath, names)):
-        path = root / name
-        before = signature(path)
-        yield File(_printable(name), _digest(context, path), before[0], path, before)
+        before = signature(path := root / name)
+        digest = _digest(context, path) if may_have_logs else context.digests.of(path)
+        yield File(_printable(name), digest, before[0], path, before)
+
+
+def _data_files(context: Context, names: list[str]) -> list[str]:
+    """A folder may have a file for each document, so each folder is resolved and read once."""
+    root, warehouse = context.file.folder, context.file.warehouse
+
+    @cache
+    def files_in(folder: str) -> set[str]:
+        if (root / folder).resolve().is_relative_to(warehouse):
+            return set()
+        with os.scandir(root / folder) as entries:
+            return {
+                entry.name
+                for entry in entries
+                if entry.is_file()
+                and not entry.name.startswith(_NOT_DATA)
+                and not entry.name.endswith(_DATABASE_EXTRAS)
+                and not (entry.is_symlink() and Path(entry).resolve().is_relative_to(warehouse))
+                and not (entry.name == context.file.path.name and Path(entry) == context.file.path)
+            }
+
+    places = ((name, *os.path.split(name)) for name in names)
+    return [name for name, folder, file in places if file in files_in(folder)]
 
 
 def _remote(context: Context, pattern: str) -> Iterator[File]:

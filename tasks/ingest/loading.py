@@ -102,7 +102,8 @@ class Loader:
             names = self._column_names(batch.schema.names, file)
             columns |= dict.fromkeys(names)
             rows = np.arange(load.rows + 1, load.rows + len(batch) + 1)
-            origin = [pa.repeat(name, len(batch)), rows, load.number << 32 | rows]
+            numbers = [pa.array(each, pa.int64()) for each in (rows, load.number << 32 | rows)]
+            origin = [pa.repeat(name, len(batch)), *numbers]
             stored = pa.record_batch([*batch.columns, *origin], [*names, "_file", "_row", "_order"])
             try:
                 self._spools[reader.typed].add(stored)
@@ -112,7 +113,7 @@ class Loader:
                 ) from None
             load.rows += len(batch)
             # A batch is about as large as the text that it came from.
-            self._advance(shown := min(batch.nbytes, unshown))
+            self._advance(shown := min(batch.get_total_buffer_size(), unshown))
             unshown -= shown
             self._records_left -= len(batch)
             if self._records_left <= 0:

@@ -28,7 +28,7 @@ def run(context: Context, needed: set[str]) -> Outcome:
     summaries, records = [], 0
     for name in context.spec.sources:
         try:
-            if changes := find_changes(context, name, context.store.read()):
+            if changes := find_changes(context, name, context.store.read(), to_read=True):
                 source, loaded = _ingest(context, name, changes)
                 records += sum(
                     load.rows + load.rejected + load.forgotten for load in loaded.loads.values()

@@ -1,7 +1,7 @@
 """Plain text: a record for each line, or for each file."""
 
+import posixpath
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 import pyarrow as pa
 
@@ -10,7 +10,9 @@ from textmill.tasks.ingest.readers.request import RECORD_LIMIT, Request, in_batc
 
 def _batch(request: Request, texts: list[str], **more: pa.Array) -> pa.RecordBatch:
     name = request.options.columns[0] if request.options.columns else "text"
-    folder = pa.repeat(pa.scalar(PurePosixPath(request.name).parent.name, pa.string()), len(texts))
+    folder = pa.array(
+        [posixpath.basename(posixpath.dirname(request.name))] * len(texts), pa.string()
+    )
     return pa.record_batch({name: pa.array(texts, pa.string()), **more, "folder": folder})
 
 
@@ -25,6 +27,8 @@ def read_lines(request: Request) -> Iterator[pa.RecordBatch]:
 
 
 def read_document(request: Request) -> Iterator[pa.RecordBatch]:
+    # Python sets aside memory for all that is asked for.
+    most = min(RECORD_LIMIT, request.path.stat().st_size) + 1
     with request.text() as file:
-        text = request.within_limit(file.read(RECORD_LIMIT + 1)).rstrip("\r\n")
+        text = request.within_limit(file.read(most)).rstrip("\r\n")
     yield _batch(request, [text] if text.strip() else [])
