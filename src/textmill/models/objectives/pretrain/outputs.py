@@ -46,7 +46,9 @@ class Outputs(Objective):
         rules, pieces = self.tokenizer.rules, self.tokenizer.pieces
         probabilities = softmax(outputs)[:, : len(pieces)]
         probabilities[:, rules.special_ids] = 0
-        best = np.argsort(-probabilities, axis=1, kind="stable")[:, :_CANDIDATES]
+        best = np.sort(np.argpartition(probabilities, -_CANDIDATES, axis=1)[:, -_CANDIDATES:])
+        order = np.argsort(-np.take_along_axis(probabilities, best, 1), axis=1, kind="stable")
+        best = np.take_along_axis(best, order, 1)
         candidates = [
             [(pieces[each], of_mask[each]) for each in ids]
             for ids, of_mask in zip(best, probabilities, strict=True)
