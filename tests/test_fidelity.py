@@ -118,3 +118,9 @@ def test_a_miss_is_what_a_binomial_test_calls_one(changed):
         bool(fidelity.significant_miss([Tally(rows=300, answers=300, changed=changed)], HIGH))
         == expected
     )
+
+
+def test_an_answer_that_an_f1_counts_on_both_sides_is_one_piece_of_evidence():
+    five_changed = [Tally(rows=100, answers=200, changed=10)]
+    assert fidelity.significant_miss(five_changed, HIGH)
+    assert not fidelity.significant_miss(five_changed, Limits(0.01, 0.01, sides=2))

@@ -50,15 +50,15 @@ def accept_or_discard(workspace: Workspace, scorer: Scorer, engine: Engine, numb
         with workspace.commit() as manifest:
             manifest.version(number).unchecked = []
         return False
-    measured, miss = _measure(workspace, scorer, engine, version), None
+    evidence, miss = version.recent_checks.get(engine.name, []), None
+    if measured := _measure(workspace, scorer, engine, version):
+        evidence = [*evidence, measured][-_RUNS_OF_EVIDENCE:]
+        limits = objective.fast_limits if engine.name == STUDENT else objective.high_limits
+        miss = fidelity.significant_miss(evidence, limits)
     with workspace.commit() as manifest:
         version = manifest.version(number)
         if measured:
-            evidence, limits = version.evidence, objective.high_limits
-            if engine.name == STUDENT:
-                evidence, limits = version.student_evidence, objective.fast_limits
-            evidence[:] = [*evidence, measured][-_RUNS_OF_EVIDENCE:]
-            miss = fidelity.significant_miss(evidence, limits)
+            version.recent_checks[engine.name] = evidence
         if miss:
             # A student's threshold was chosen with the engine after it.
             version.engines = [

@@ -38,10 +38,12 @@ def surely_keeps(measured: Tally, limits: Limits) -> bool:
         return measured.mean_difference + margin <= limits.difference
     from scipy.special import bdtr
 
-    changed, answers = (
-        math.ceil(each / limits.sides) for each in (measured.changed, measured.answers)
-    )
-    return bool(bdtr(changed, answers, limits.changed) <= _SURE_LEVEL)
+    return bool(bdtr(*_trials(measured, limits), limits.changed) <= _SURE_LEVEL)
+
+
+def _trials(measured: Tally, limits: Limits) -> tuple[int, int]:
+    """The changed answers and all answers, each counted once."""
+    return math.ceil(measured.changed / limits.sides), math.ceil(measured.answers / limits.sides)
 
 
 def loses_quality(before: Floats, after: Floats) -> bool:
@@ -71,10 +73,7 @@ def significant_miss(evidence: Sequence[Tally], limits: Limits) -> Tally | None:
         least_mean = total.mean_difference - _MISS_STANDARD_ERRORS * total.standard_error
         if total.rows >= _LEAST_ROWS_FOR_A_MEAN and least_mean > limits.difference:
             return total
-        if (
-            _chance_of_at_least(int(total.changed), int(total.answers), limits.changed)
-            < _MISS_LEVEL
-        ):
+        if _chance_of_at_least(*_trials(total, limits), limits.changed) < _MISS_LEVEL:
             return total
     return None
 

@@ -174,9 +174,8 @@ class Version(BaseModel):
     rows_at_last_student: int = 0
     awaits_rows: str | None = None
     """If there were too few rows for int8 or a student: the fingerprint of those rows."""
-    evidence: list[Tally] = []
-    """From the latest runs with int8, as `student_evidence` is from those with the student."""
-    student_evidence: list[Tally] = []
+    recent_checks: dict[str, list[Tally]] = {}
+    """By inexact engine: what its latest runs measured against fp32."""
     reports: dict[str, list[Part]] = {}
     """Its rows of the views `metrics`, `class_metrics`, `confusion` and the like."""
     outputs: list[Part] = []

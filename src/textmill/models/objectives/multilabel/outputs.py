@@ -27,7 +27,7 @@ _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d+"""
 class Outputs(RowObjective):
     metrics = ("micro_f1", "macro_f1", "precision", "recall", "auc", "loss", "brier")
     picks_labels = True
-    fast_limits = Limits(0.02, sides=2)
+    high_limits, fast_limits = Limits(0.01, 0.01, sides=2), Limits(0.02, sides=2)
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:

@@ -46,7 +46,7 @@ class Outputs(Objective):
     metrics = ("entity_f1", "macro_f1", "precision", "recall")
     outputs_per = "token"
     rows_at_once = 1024
-    fast_limits = Limits(0.02, sides=2)
+    high_limits, fast_limits = Limits(0.01, 0.01, sides=2), Limits(0.02, sides=2)
 
     @staticmethod
     def names_in(label: str) -> Iterable[str]:
