@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "textmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,thai,japanese]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,thai,japanese,cluster,postgres,s3,gcs,https]'
 	touch $@
 
 demo: install

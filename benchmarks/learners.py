@@ -16,12 +16,12 @@ from textmill.models.objectives.learner import Job, Learner
 from textmill.models.pretrained import Pretrained
 from textmill.spec.schema import Spec
 from textmill.tasks.train.checkpoint import Checkpoint
-from textmill.tasks.train.devices import has_bf16
+from textmill.tasks.train.devices import precision_for
 from textmill.tasks.train.fit import Trainer
 from textmill.tasks.train.recipe import choose_recipe
 
 CPU = torch.device("cpu")
-BF16 = has_bf16(CPU)
+PRECISION = precision_for(CPU)
 
 
 def learner(
@@ -47,7 +47,9 @@ def rows_per_second(learner: Learner) -> float:
         learner.job.spec, learner.size, learner.job.pretrained.config.hidden_size
     )
     with tempfile.TemporaryDirectory() as folder:
-        state = Trainer(learner, recipe, CPU, BF16).fit(Checkpoint(Path(folder) / "checkpoint"))
+        state = Trainer(learner, recipe, CPU, PRECISION).fit(
+            Checkpoint(Path(folder) / "checkpoint")
+        )
     return learner.size / state.step_seconds
 
 
@@ -60,7 +62,7 @@ def peer_arguments(folder: str, epochs: int, rate: float, seed: int, batch_size:
         "per_device_eval_batch_size": 32,
         "warmup_steps": 0.1,
         "seed": seed,
-        "bf16": BF16,
+        "bf16": torch.bfloat16 == PRECISION,
         "use_cpu": True,
         "save_strategy": "no",
         "report_to": "none",

@@ -99,8 +99,10 @@ def ours(train: list, test: list) -> list[str]:
         Clock(),
     )
     with tempfile.TemporaryDirectory() as folder:
-        Trainer(learner, recipe, learners.CPU, learners.BF16).fit(Checkpoint(Path(folder, "c")))
-    with learner.network.fast(learners.BF16):
+        Trainer(learner, recipe, learners.CPU, learners.PRECISION).fit(
+            Checkpoint(Path(folder, "c"))
+        )
+    with learner.network.fast(learners.PRECISION):
         clock.look(accuracy)
     return clock.row("textmill, defaults")
 

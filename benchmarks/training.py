@@ -23,6 +23,7 @@ from sentence_transformers.sentence_transformer import losses
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from textmill.models.objectives.pretrain.sequences import Sequences
+from textmill.tasks.train.devices import name_of
 
 BATCH_SIZE, ROUNDS = 32, 3
 DISTILBERT = "distilbert/distilbert-base-uncased"
@@ -130,7 +131,7 @@ def main(words: list[str]) -> None:
             contenders = dict(zip((name, "textmill"), contest(), strict=True))
             peer, ours = harness.medians_in_turns(contenders, ROUNDS).values()
             table.append([title, name, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"])
-    precision = "bf16" if learners.BF16 else "fp32"
+    precision = name_of(learners.PRECISION)
     harness.print_table([f"in {precision}", "peer", "its rows/s", "textmill's", "ratio"], table)
 
 

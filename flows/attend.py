@@ -1,10 +1,13 @@
 """Sees to it that no failure goes unrecorded, and no alert unsent."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from textmill.errors import TextmillError
+from textmill.flows.cluster import open_cluster
+from textmill.flows.secrets import with_secrets
 from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context
 from textmill.tasks.planner import Goal
@@ -15,9 +18,12 @@ from textmill.warehouse.manifest import Alert
 
 @contextmanager
 def attended(file: PipelineFile, goal: Goal, limit: int | None = None) -> Iterator[Context]:
-    context, failures = Context(file), []
+    context, failures, secrets = Context(file), [], ExitStack()
     try:
+        secrets.enter_context(with_secrets(file))
         with open_context(file, goal, limit) as context:
+            if file.spec.score and file.spec.score.cluster and not limit:
+                context.open_cluster = partial(open_cluster, file)
             yield context
     except Exception as error:
         if not limit and context.store.exists:
@@ -28,8 +34,9 @@ def attended(file: PipelineFile, goal: Goal, limit: int | None = None) -> Iterat
         )
         raise
     finally:
-        if file.spec.notify and not limit:
-            _send(context, failures)
+        with secrets:
+            if file.spec.notify and not limit:
+                _send(context, failures)
 
 
 def _send(context: Context, failures: list[Alert]) -> None:

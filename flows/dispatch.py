@@ -2,18 +2,15 @@
 
 import os
 from pathlib import Path
-from urllib.parse import unquote
 
 from textmill.errors import TextmillError
 from textmill.flows.attend import attended
+from textmill.flows.served import served_at
 from textmill.spec.load import PipelineFile
 from textmill.tasks import retraining
 from textmill.tasks.context import Context
 from textmill.tasks.executor import StageRun, execute, has_night_to_save
 from textmill.tasks.planner import Goal, plan, stages_of
-from textmill.warehouse.store import Store
-
-SERVING = "serving"
 
 
 def reach(file: PipelineFile, goal: Goal, limit: int | None) -> list[StageRun]:
@@ -50,12 +47,6 @@ def _is_reached(file: PipelineFile, goal: Goal) -> bool:
         if "train" in stages_of(context, goal):
             retraining.settle_if_unchanged(context)
         return True
-
-
-def served_at(store: Store) -> str | None:
-    """The API of a `textmill serve` that has this pipeline."""
-    alive = (unquote(folder.name) for folder, in_use in store.claims(SERVING).items() if in_use)
-    return next(alive, None)
 
 
 def prefect_home() -> Path:

@@ -15,9 +15,12 @@ from prefect.settings import get_current_settings, temporary_settings
 
 from textmill.errors import TextmillError, UserError
 from textmill.flows import pipelines
+from textmill.flows.served import served_at
 from textmill.progress import log
+from textmill.spec.load import PipelineFile
 from textmill.tasks.executor import StageRun
 from textmill.tasks.planner import Goal
+from textmill.warehouse.store import Store
 
 Settings = dict[Any, str]
 
@@ -53,6 +56,14 @@ def require_server() -> None:
                 f"{server} answers {refusal.response.status_code}. If it has a password, set "
                 "PREFECT_API_AUTH_STRING."
             ) from None
+
+
+def describe_server(file: PipelineFile | None) -> str:
+    served = served_at(Store(file.warehouse, file.spec.name)) if file else None
+    if (server := find_server(served, start=False)) is None:
+        return "no server is set or serving, so training starts an embedded one"
+    with temporary_settings(server), get_client(sync_client=True) as client:
+        return f"the server at {client.api_url.copy_with(userinfo=b'')} answers"
 
 
 def run_flow(server: Settings, path: Path, goal: Goal, limit: int | None) -> list[StageRun]:

@@ -94,7 +94,7 @@ def _flow_for(goal: Goal, description: str) -> Flow[[str, int | None], list[Stag
             finally:
                 if goal == "score" and not limit:
                     events.wake_training(context)
-                elif goal in ("train", "retrain") and not limit:
+                elif goal in ("train", "retrain", "release") and not limit:
                     events.wake_scoring(context, was_live)
 
     reach_goal.__name__ = reach_goal.__qualname__ = goal
@@ -107,3 +107,5 @@ train = _flow_for("train", "Ingest, then train, export and promote if the rules 
 retrain = _flow_for("retrain", "The same, whenever the training data has changed.")
 score = _flow_for("score", "Ingest, then score what is new. Never trains.")
 publish = _flow_for("publish", "Bring the predictions in line with the live version.")
+prepare = _flow_for("prepare", "Ingest, then make the features for a training elsewhere.")
+release = _flow_for("release", "Export and promote weights that were trained elsewhere.")

@@ -23,8 +23,8 @@ from prefect.workers.process import ProcessWorker
 
 from textmill.errors import TextmillError
 from textmill.flows.deployments import Workers, deploy
-from textmill.flows.dispatch import SERVING
 from textmill.flows.guard import Guard
+from textmill.flows.served import SERVING
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context

@@ -8,11 +8,11 @@ from textmill.models.base import cached, download, model_files
 from textmill.models.preparation import code_file, is_code
 from textmill.spec.modelling import Vocabulary
 from textmill.tasks.context import Context
+from textmill.tasks.train.outcome import SNAPSHOTS
 from textmill.warehouse.manifest import Base, Manifest
 from textmill.warehouse.store import Store
 
 PIPELINE = "pipeline:"
-SNAPSHOTS = "snapshots"
 
 
 class Origin:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from textmill.errors import UserError
-from textmill.models.folder import INEXACT, STUDENT
+from textmill.models.folder import CUDA_FP16, CUDA_FP32, FP32, INEXACT, ON_GPU, STUDENT
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.digests import Digests
@@ -18,7 +20,11 @@ from textmill.warehouse.manifest import Manifest, Version
 from textmill.warehouse.store import Store
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from textmill.tasks.ingest.files import File
+
+OpenCluster = Callable[[], AbstractContextManager["Client"]]
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,10 @@ class Context:
         self.started_at = datetime.now(UTC)
         self.recorded_errors: list[Exception] = []
         """Those that the view `runs` has."""
+        self.open_cluster: OpenCluster | None = None
+        """If scoring is to run on one."""
         self.listings: dict[str, list[File]] = {}
-        """By source: the files that the planner last found, for the ingest stage to take."""
+        """By source: its files, as this command has found them."""
         self._warnings: set[str] = set()
 
     @cached_property
@@ -102,6 +110,16 @@ class Context:
         """A stricter `fidelity` holds also for a version that was exported before it was set."""
         barred = {"exact": INEXACT, "high": (STUDENT,), "fast": ()}[self.spec.export.fidelity]
         return [name for name in version.engines if name not in barred]
+
+    def gpu_engines_of(self, version: Version) -> list[str]:
+        """Those that a host may try. It has to check them itself."""
+        barred = {
+            *version.retired_on_gpu,
+            *(() if FP32 in version.engines else (CUDA_FP16, CUDA_FP32)),
+        }
+        if "exact" in (self.spec.export.fidelity, version.fidelity):
+            barred.update(INEXACT)
+        return [name for name in ON_GPU if name not in barred]
 
     def warn_once(self, message: str) -> None:
         """For what the planner finds, which looks several times in one command."""

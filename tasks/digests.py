@@ -13,6 +13,8 @@ from textmill.fingerprint import file_digest, fingerprint
 # A write within one tick of the file system's clock may leave the times as they were.
 _CLOCK_TICK_NS = 2_000_000_000
 
+_REMOTE = "\0remote "
+
 T = TypeVar("T")
 
 
@@ -50,12 +52,22 @@ class Digests:
         found: list[T] = self._known[name][1]
         return found
 
+    def of_remote(self, name: str, version: str) -> tuple[str, int] | None:
+        """The digest and size that this version had when it was downloaded."""
+        known, found = self._known.get(_REMOTE + name, (None, ()))
+        return (found[0], found[1]) if known == version else None
+
+    def note_remote(self, name: str, version: str, digest: str, size: int) -> None:
+        self._known[_REMOTE + name], self._changed = (version, [digest, size]), True
+
     def save(self) -> None:
         if self._changed:
             kept = {
                 name: self._known[name]
                 for name in self._known
-                if name in self._asked or Path(name.split("\0")[0]).exists()
+                if name in self._asked
+                or name.startswith(_REMOTE)
+                or Path(name.split("\0")[0]).exists()
             }
             with replacing(self._path) as draft:
                 draft.write_text(json.dumps([fingerprint(kept), kept]))

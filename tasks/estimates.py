@@ -17,7 +17,7 @@ from textmill.warehouse.manifest import Manifest
 
 _BYTES_PER_TOKEN, _USUAL_BYTES_PER_ROW = 4.5, 100
 _INGESTED_BYTES_PER_SECOND, _TOKENIZED_BYTES_PER_SECOND = 100e6, 2e6
-_PARQUET_SHARE = 0.6
+_PARQUET_SHARE, _DELIVERED_ROWS_PER_SECOND = 0.6, 50_000
 # Products are three quarters of a step, and export runs about this many tokens in fp32.
 _PRODUCT_SHARE, _EXPORT_TOKENS = 0.75, 90_000
 _IMPORT_SECONDS, _TRACING_SECONDS = 6, 12
@@ -71,6 +71,7 @@ def _costs(
         "export": (_TRACING_SECONDS + _EXPORT_TOKENS * token_seconds, 2.2 * model_bytes),
         "promote": (0, 0),
         "monitor": (1, 0),
+        "deliver": (1 + to_score / _USUAL_BYTES_PER_ROW / _DELIVERED_ROWS_PER_SECOND, 0),
         "score": (1 + to_score / _BYTES_PER_TOKEN * token_seconds / speedup, 3 * to_score),
     }
 

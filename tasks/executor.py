@@ -33,6 +33,7 @@ Wrap = Callable[[Stage, Callable[[], StageRun]], StageRun]
 
 
 def execute(context: Context, goal: Goal, wrap: Wrap = lambda _, step: step()) -> list[StageRun]:
+    context.store.require_working_locks()
     execution = _Execution(context, goal, wrap)
     try:
         execution.reach()
@@ -81,12 +82,12 @@ class _Execution:
             retraining.settle_if_unchanged(context)
 
     def save_the_night(self, tried: set[Stage]) -> None:
-        """Score with the live model, unless it was scoring that failed."""
+        """Score with the live model, unless it was scoring or delivery that failed."""
         self._ingest()
         try:
-            if "score" not in tried and self._context.store.read().live:
+            if tried.isdisjoint(("score", "deliver")) and self._context.store.read().live:
                 check_pipeline(self._context, "score")
-                self._run_if_due("score")
+                self._run_if_due("score", "deliver")
         finally:
             self._monitor()
 
@@ -105,6 +106,8 @@ class _Execution:
     def _ingest(self) -> None:
         with self._context.store.lock("ingest"):
             runs.record_killed(self._context)
+            # Another run may have stored files that an earlier listing lacks.
+            self._context.listings.clear()
             self._run_if_due("ingest")
         self._context.digests.save()
 
@@ -113,10 +116,10 @@ class _Execution:
             can_score = "score" in self._stages and self._context.store.read().live is not None
             if not self._update_model(wait=not can_score):
                 log.info("another run is training, so the live model scores first")
-                self._run_if_due("score")
+                self._run_if_due("score", "deliver")
                 if self._goal == "run":
                     self._update_model(wait=True)
-        self._run_if_due("score")
+        self._run_if_due("score", "deliver")
 
     def _update_model(self, wait: bool) -> bool:
         with self._context.store.lock("train", wait) as held:

@@ -8,28 +8,32 @@ from textmill.errors import PassingError, UserError
 from textmill.tasks import addresses
 from textmill.tasks.base import identify
 from textmill.tasks.context import Context
+from textmill.tasks.deliver.targets import is_behind
 from textmill.tasks.ingest.changes import find_changes, pass_over
 from textmill.tasks.retraining import FIRST_TRAINING, reason_to_retrain
 from textmill.tasks.score.selected import carried_versions
 from textmill.tasks.selection import Selection
 from textmill.warehouse.manifest import Manifest, Version, Weights
 
-Stage = Literal["ingest", "features", "train", "export", "promote", "score", "monitor"]
-Goal = Literal["run", "ingest", "train", "retrain", "score", "publish"]
+Stage = Literal["ingest", "features", "train", "export", "promote", "score", "deliver", "monitor"]
+Goal = Literal["run", "ingest", "train", "retrain", "score", "publish", "prepare", "release"]
 
 _TRAINING: tuple[Stage, ...] = ("ingest", "features", "train", "export", "promote")
 _STAGES: dict[Goal, tuple[Stage, ...]] = {
-    "run": (*_TRAINING, "score", "monitor"),
+    "run": (*_TRAINING, "score", "deliver", "monitor"),
     "ingest": ("ingest",),
     "train": (*_TRAINING, "monitor"),
     "retrain": _TRAINING,
-    "score": ("ingest", "export", "promote", "score", "monitor"),
-    "publish": ("score", "monitor"),
+    "score": ("ingest", "export", "promote", "score", "deliver", "monitor"),
+    "publish": ("score", "deliver", "monitor"),
+    "prepare": ("ingest", "features"),
+    "release": ("export", "promote"),
 }
 _SECTIONS: dict[Goal, tuple[str, ...]] = {
     "run": ("train", "score"),
     "retrain": ("train",),
     "publish": ("score",),
+    "prepare": ("train",),
 }
 
 
@@ -47,7 +51,7 @@ def stages_of(context: Context, goal: Goal) -> list[Stage]:
     spec = context.spec
     if goal == "score" and not spec.score:
         raise UserError(f"{context.file.path.name} has no `score:` section, so nothing to score.")
-    if goal in ("train", "retrain") and not spec.train:
+    if goal in ("train", "retrain", "prepare") and not spec.train:
         raise UserError(f"{context.file.path.name} has no `train:` section, so nothing to train.")
     if goal == "score" and context.limit and context.store.read().live:
         return ["ingest", "score"]
@@ -59,6 +63,7 @@ def stages_of(context: Context, goal: Goal) -> list[Stage]:
         return ["ingest"]
     absent = {"features": not spec.train, "train": not spec.train, "score": not spec.score}
     absent["monitor"] = bool(context.limit)
+    absent["deliver"] = bool(context.limit or not (spec.score and spec.score.write_to))
     return [stage for stage in _STAGES[goal] if not absent.get(stage)]
 
 
@@ -120,6 +125,8 @@ def _may_follow(
         return "new and edited rows"
     if stage == "score" and "promote" in earlier:
         return "if another model version goes live"
+    if stage == "deliver" and "score" in earlier:
+        return "if the predictions change"
     return None
 
 
@@ -220,6 +227,13 @@ def _score(context: Context, manifest: Manifest) -> str | None:
     return None
 
 
+def _deliver(context: Context, manifest: Manifest) -> str | None:
+    places = context.spec.score.write_to if context.spec.score and manifest.published else []
+    if any(is_behind(context, manifest, each) for each in places):
+        return "a place of score.write_to lacks the latest predictions"
+    return None
+
+
 def _monitor(context: Context, manifest: Manifest) -> str | None:
     live, monitored = watched_version(context, manifest), manifest.monitored
     if monitored and monitored.inputs == addresses.monitoring_inputs(context, manifest):
@@ -244,5 +258,6 @@ _REASONS: dict[Stage, Callable[[Context, Manifest], str | None]] = {
     "export": _export,
     "promote": _promote,
     "score": _score,
+    "deliver": _deliver,
     "monitor": _monitor,
 }

@@ -1,6 +1,10 @@
 import os
 import tempfile
+import uuid
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,6 +22,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 import servers  # noqa: E402
+import stores  # noqa: E402
 import tiny  # noqa: E402
 from project import Project  # noqa: E402
 
@@ -40,6 +45,52 @@ def textmill(capsys):
 def receiver():
     with servers.webhook() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def _postgres():
+    if not stores.postgres_programs():
+        pytest.skip("PostgreSQL's server is not installed")
+    with stores.postgres() as first:
+        yield first
+
+
+@pytest.fixture
+def database(_postgres):
+    return _postgres.create_another()
+
+
+@pytest.fixture
+def outage(_postgres, database):
+    @contextmanager
+    def refusing_connections():
+        _postgres(f"alter database {database.name} allow_connections false")
+        yield
+        _postgres(f"alter database {database.name} allow_connections true")
+
+    return refusing_connections
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    with stores.s3() as server:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            monkeypatch.delenv(name)
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    from moto.core import DEFAULT_ACCOUNT_ID
+    from moto.s3.models import s3_backends
+
+    files, name = s3_backends[DEFAULT_ACCOUNT_ID]["aws"], uuid.uuid4().hex
+    files.create_bucket(name, "us-east-1")
+    return SimpleNamespace(
+        name=name, url=f"s3://{name}", files=files, put=partial(files.put_object, name)
+    )
 
 
 @pytest.fixture(scope="session")

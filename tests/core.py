@@ -1,16 +1,36 @@
 """The compute core by itself, with no warehouse."""
 
+import json
+
+import tiny
 import torch
 
 from textmill.models.batch import TokenBatch
 from textmill.models.examples import Examples, Features
 from textmill.models.folder import ModelInfo
 from textmill.models.objectives import learner_class, objective_class
+from textmill.models.objectives.embed.outputs import NO_SCORE
 from textmill.models.objectives.learner import Job
 from textmill.models.pretrained import Pretrained
 from textmill.spec.schema import Spec
 from textmill.tasks.train.fit import Trainer
 from textmill.tasks.train.recipe import choose_recipe
+
+_LABELS = list(tiny.TOPICS)
+TASKS = {
+    "classify": (_LABELS, lambda text, label: (text, label)),
+    "multilabel": (_LABELS, lambda text, label: (text, json.dumps([label]))),
+    "regress": ([], lambda text, label: (text, str(len(label)))),
+    "tag": (
+        ["O", "B-first", "I-first"],
+        lambda text, _: (
+            text,
+            json.dumps({"text": text, "label": ["B-first"] + ["O"] * text.count(" ")}),
+        ),
+    ),
+    "embed": ([], lambda text, label: ((text, *[" ".join(tiny.TOPICS[label])] * 2), NO_SCORE)),
+    "pretrain": ([], lambda text, _: (text, "")),
+}
 
 
 def spec(task, train=None, **keys):
@@ -47,7 +67,14 @@ def learner(folder, task, labels, rows, validation=(), **keys):
     )
 
 
-def trainer(learner, bf16=False):
+def tiny_learner(folder, task, **settings):
+    """With 160 rows to train on, and 100 to validate on."""
+    labels, example = TASKS[task]
+    rows = [example(*row) for row in tiny.labelled_rows(260)]
+    return learner(folder, task, labels, rows[:160], rows[160:], train=settings)
+
+
+def trainer(learner, precision=torch.float32):
     return Trainer(
-        learner, choose_recipe(learner.job.spec, learner.size, 32), torch.device("cpu"), bf16
+        learner, choose_recipe(learner.job.spec, learner.size, 32), torch.device("cpu"), precision
     )

@@ -1,4 +1,4 @@
-"""Servers on loopback that tests start: `textmill serve`, and a receiver of webhooks."""
+"""Servers on loopback that tests start: `textmill serve`, Dask, and a receiver of webhooks."""
 
 import json
 import os
@@ -8,10 +8,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
+import psutil
 
 
 def free_port():
@@ -74,6 +75,39 @@ def serving(home, port, *files, **environment):
         eventually(lambda: "serving at" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
         yield process
+
+
+@contextmanager
+def dask(workers, launchers=None, **options):
+    """Yield a scheduler's address, and its one-thread workers. Each has its options, by name."""
+    from distributed import Client
+
+    port, program = free_port(), [sys.executable, "-m", "dask"]
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+
+        def start(line):
+            return stack.enter_context(process_group(line, stderr=subprocess.DEVNULL, **options))
+
+        start([*program, "scheduler", "--port", str(port), *local])
+        worker = [*program, "worker", address, "--nthreads", "1", *local]
+        started = {
+            name: start([*(launchers or {}).get(name, ()), *worker, "--name", name, *own])
+            for name, own in workers.items()
+        }
+        with Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(len(workers), timeout=120)
+        yield address, started
+
+
+def listening(pid):
+    """The addresses at which a process and those that it started take connections."""
+    found = set()
+    with suppress(psutil.Error):
+        for each in (parent := psutil.Process(pid), *parent.children(recursive=True)):
+            found |= {c.laddr.ip for c in each.net_connections("tcp") if c.status == "LISTEN"}
+    return found
 
 
 @contextmanager

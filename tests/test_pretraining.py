@@ -164,7 +164,7 @@ def test_logits_at_masks_are_those_of_the_whole_model(tmp_path, architecture):
     inputs = network.inputs(batch)
     expected = network.model(**inputs).logits[inputs["input_ids"] == 4]
     torch.testing.assert_close(network(**inputs), expected)
-    with network.fast(bf16=False):
+    with network.fast(torch.float32):
         torch.testing.assert_close(network.outputs(batch), expected, atol=1e-5, rtol=1e-4)
 
 

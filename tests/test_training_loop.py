@@ -7,20 +7,20 @@ from sklearn import metrics
 
 from textmill import UserError
 from textmill.models.dropout import cheap_dropout
-from textmill.models.objectives import learner as learner_module
+from textmill.models.network import TOKENS_PER_PASS
 from textmill.tasks.train.checkpoint import Checkpoint
 
 NO_DROPOUT = {"hidden_dropout_prob": 0.0}
 LABELS = list(tiny.TOPICS)
 
 
-def trainer(folder, bf16=False, shuffled_labels=False, **settings):
+def trainer(folder, precision=torch.float32, shuffled_labels=False, **settings):
     texts, labels = map(list, zip(*tiny.labelled_rows(260), strict=True))
     if shuffled_labels:
         labels[:100] = np.random.default_rng(0).permutation(labels[:100]).tolist()
     rows = list(zip(texts, labels, strict=True))
     return core.trainer(
-        core.learner(folder, "classify", LABELS, rows[:160], rows[160:], train=settings), bf16
+        core.learner(folder, "classify", LABELS, rows[:160], rows[160:], train=settings), precision
     )
 
 
@@ -39,14 +39,14 @@ def test_the_padding_free_path_gives_transformers_outputs_and_gradients(tmp_path
         return outputs, *torch.autograd.grad(outputs.square().sum(), weights)
 
     padded = with_gradients(network(**network.inputs(batch)))
-    with network.fast(bf16=False):
+    with network.fast(torch.float32):
         packed = with_gradients(network.outputs(batch))
     torch.testing.assert_close(packed, padded, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("bf16", [False, True])
-def test_fine_tuning_improves_on_the_probe(encoder, tmp_path, bf16):
-    state = trainer(encoder, bf16, epochs=4).fit(Checkpoint(tmp_path / "c"))
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+def test_fine_tuning_improves_on_the_probe(encoder, tmp_path, precision):
+    state = trainer(encoder, precision, epochs=4).fit(Checkpoint(tmp_path / "c"))
     probe, best = state.history[0], state.history[state.best]
     assert best["loss"] < probe["loss"] and best["accuracy"] >= 0.97
 
@@ -80,7 +80,7 @@ def test_training_stops_early_and_keeps_the_best(encoder, tmp_path):
 def test_a_batch_in_pieces_trains_like_a_whole_one(tmp_path, monkeypatch):
     folder = tiny.save(tmp_path / "model", **NO_DROPOUT)
     whole = trainer(folder, steps=5).fit(Checkpoint(tmp_path / "c"))
-    monkeypatch.setitem(learner_module._TOKENS_PER_PASS, "cpu", 40)
+    monkeypatch.setitem(TOKENS_PER_PASS, "cpu", 40)
     pieces = trainer(folder, steps=5).fit(Checkpoint(tmp_path / "c"))
     assert pieces.history[-1] == pytest.approx(whole.history[-1], abs=1e-4)
 

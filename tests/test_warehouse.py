@@ -147,9 +147,9 @@ def test_a_long_rescore_shows_the_old_table_with_new_rows_until_it_is_whole(scor
     scored.write_csv("inbox/2.csv", "id,text", NEW[:10])
     compute, seen = score_stage.compute, []
 
-    def a_night_passes(workspace, scorer, engine, version, pending):
-        compute(workspace, scorer, engine, version, pending)
-        if version == 2 and not seen:
+    def a_night_passes(context, workspace, scorer, version, pending):
+        compute(context, workspace, scorer, version, pending)
+        if version.version == 2 and not seen:
             seen.append(stock_client(scored, by_version))
             scored.write_csv("inbox/3.csv", "id,text", NEW[10:])
             assert scored.command("score").returncode == 0
@@ -165,17 +165,17 @@ def test_an_interrupted_run_keeps_its_committed_chunks(scored, monkeypatch):
     from textmill.tasks.score import outputs
 
     monkeypatch.setattr("textmill.models.objectives.objective.Objective.rows_at_once", 10)
-    monkeypatch.setattr(outputs, "_MOST_COMMIT_BYTES", 0)
-    overlapped = outputs._overlapped
+    monkeypatch.setattr(outputs, "_MOST_PART_BYTES", 0)
+    compute = outputs.Computer.compute
 
     def two_chunks(*arguments):
-        chunks = overlapped(*arguments)
+        chunks = compute(*arguments)
         yield from (next(chunks), next(chunks))
         raise KeyboardInterrupt
 
     scored.write_csv("inbox/2.csv", "id,text", NEW)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(outputs, "_overlapped", two_chunks)
+        patch.setattr(outputs.Computer, "compute", two_chunks)
         scored.pipeline.score()
     assert len(scored.rows(TABLE)) == 40
     scored.pipeline.score()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textmill.errors import TextmillError
+from textmill.errors import TextmillError, UserError
 from textmill.flows.dispatch import reach
+from textmill.flows.secrets import with_secrets
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context
@@ -61,7 +63,8 @@ class Pipeline:
     def plan(self) -> list[Step]:
         """What `run` would do and why, with rough estimates of time and disk."""
         context = self._context()
-        return with_estimates(context, plan(context, "run"))
+        with with_secrets(context.file):
+            return with_estimates(context, plan(context, "run"))
 
     def run(self, limit: int | None = None) -> list[StageRun]:
         """Do all that is out of date, and return the stages that ran.
@@ -87,6 +90,24 @@ class Pipeline:
         """Train now, whatever the `retrain` rules say, unless the training data is unchanged."""
         return self._reach("retrain", None)
 
+    def export_job(self, folder: str | os.PathLike[str]) -> list[StageRun]:
+        """Write all that a training needs to a new folder, for `textmill job run`."""
+        from textmill.tasks.train.elsewhere import export_job, require_free
+
+        require_free(Path(folder))
+        stages = self._reach("prepare", None)
+        export_job(self._context(), Path(folder).resolve())
+        return stages
+
+    def import_job(self, folder: str | os.PathLike[str]) -> list[StageRun]:
+        """Make a finished job's model a new version, which then faces the usual promotion."""
+        from textmill.tasks.train.elsewhere import import_job
+
+        if not (context := self._context()).spec.train:
+            raise UserError(f"{self.path.name} has no `train:` section, so no job to import.")
+        import_job(context, Path(folder))
+        return self._reach("release", None)
+
     def promote(self, version: int) -> list[StageRun]:
         """Make a version the live one, whatever its verdict, and publish its predictions."""
         live.promote(self._context(), version)
@@ -95,6 +116,17 @@ class Pipeline:
     def rollback(self) -> list[StageRun]:
         """Return to the version that was live before, and publish its predictions."""
         live.roll_back(self._context())
+        return self._reach("publish", None)
+
+    def deliver(self) -> list[StageRun]:
+        """Compare each place of `score.write_to` with all predictions, and mend what differs."""
+        context = self._context()
+        if not context.spec.score or not context.spec.score.write_to:
+            raise UserError(f"{self.path.name} has no `score.write_to`, so nothing to deliver.")
+        if not context.store.read().published:
+            raise UserError("There are no predictions yet. Run `textmill run` first.")
+        with context.store.lock("deliver"), context.store.commit() as manifest:
+            manifest.deliveries = {}
         return self._reach("publish", None)
 
     def models(self) -> pa.Table:
@@ -139,7 +171,10 @@ class Pipeline:
             log.warning(
                 "Only stored records are erased. Do it again once this is mended: %s", error
             )
-        return forget(self._context(), where, source, dry_run)
+        erased = forget(context := self._context(), where, source, dry_run)
+        if not dry_run and context.spec.score and context.spec.score.write_to:
+            self._reach("publish", None)
+        return erased
 
     def predict(self, texts: str | Sequence[str | Sequence[str | None] | None]) -> pa.Table:
         """The live model's outputs for texts, or for pairs of texts. Nothing is stored."""
@@ -163,4 +198,6 @@ class Pipeline:
 
     def health(self) -> Health:
         """Whether the pipeline is doing its job: its runs, its backlog, and its problems."""
-        return check_health(self._context())
+        context = self._context()
+        with with_secrets(context.file):
+            return check_health(context)

@@ -57,7 +57,7 @@ def track(title: str, total: int, unit: str = "rows", done: int = 0) -> Iterator
     """Yield a function to call with each amount of work that is finished."""
     pace = _Pace(total, done, unit)
     next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
-    on_terminal = sys.stderr.isatty()
+    on_terminal = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
 
     def advance(amount: float) -> None:
         nonlocal next_line

@@ -28,6 +28,7 @@ from textmill.tasks.export.samples import divide, with_student
 from textmill.tasks.features.labelled import hashed_examples
 from textmill.tasks.features.tokens import Tokens
 from textmill.tasks.monitor.references import stage_references
+from textmill.tasks.train.outcome import SNAPSHOTS
 from textmill.warehouse.manifest import Manifest, Version, Weights
 from textmill.warehouse.workspace import Workspace
 
@@ -105,10 +106,8 @@ def make_version(
                 version.references += stage_references(context, workspace, manifest, scorer, each)
     if weights and not waiting:
         for snapshots in (root / weights.folder, root / "training" / weights.fingerprint):
-            if (snapshots / base.SNAPSHOTS).exists():
-                shutil.copytree(
-                    snapshots / base.SNAPSHOTS, folder / base.SNAPSHOTS, dirs_exist_ok=True
-                )
+            if (snapshots / SNAPSHOTS).exists():
+                shutil.copytree(snapshots / SNAPSHOTS, folder / SNAPSHOTS, dirs_exist_ok=True)
     if not waiting:
         # A folder of this number is what a run left that died before its commit.
         shutil.rmtree(root / version.folder, ignore_errors=True)

@@ -48,6 +48,14 @@ class FeatureCache:
         values = pa.chunked_array(batch[name] for batch in self._batches)
         return values.take(self._places(text_hashes)).combine_chunks()
 
+    def copy_to(self, folder: Path, text_hashes: Iterable[pa.ChunkedArray]) -> None:
+        """The values of these texts, and of no others."""
+        wanted = np.zeros(len(self.text_hashes), bool)
+        for each in text_hashes:
+            wanted[self._places(each)] = True
+        masks = np.split(wanted, np.cumsum([len(batch) for batch in self._batches]))
+        FeatureCache(folder).add(map(pa.RecordBatch.filter, self._batches, masks))
+
     def tokens(self, text_hashes: pa.ChunkedArray) -> Features:
         places = self._places(text_hashes)
         starts = np.cumsum([0] + [len(batch) for batch in self._batches])

@@ -21,12 +21,12 @@ class Tokens:
 
     def __init__(self, context: Context, workspace: Workspace, name: str, tokenizer: Tokenizer):
         self._context, self._workspace = context, workspace
-        self._cache = FeatureCache(context.store.folder / "cache" / "features" / name)
-        workspace.connection.register("_cached", pa.table({"text_hash": self._cache.text_hashes}))
+        self.cache = FeatureCache(context.store.folder / "cache" / "features" / name)
+        workspace.connection.register("_cached", pa.table({"text_hash": self.cache.text_hashes}))
         workspace.define("_uncached", query("features/uncached", texts=context.text_columns))
         self.computed: int = workspace.value("select count(*) from _uncached")
         if self.computed:
-            self._cache.add(self._tokenized(tokenizer))
+            self.cache.add(self._tokenized(tokenizer))
 
     def _tokenized(self, tokenizer: Tokenizer) -> Iterator[pa.RecordBatch]:
         encode, size = tokenizer.encode, _CHUNK_ROWS
@@ -42,4 +42,4 @@ class Tokens:
         labels, *inputs = self._workspace.table(
             f"select label, {hashes} from _examples where split = {literal(split)}"
         ).columns
-        return Examples([self._cache.tokens(each) for each in inputs], labels.to_pylist())
+        return Examples([self.cache.tokens(each) for each in inputs], labels.to_pylist())

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from textmill.credentials import POSTGRES, is_url, public
 from textmill.errors import TextmillError, UserError
 from textmill.fingerprint import fingerprint
+from textmill.spec.source import Source
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.files import File, list_files, still_exists
-from textmill.tasks.ingest.hub import is_url
+from textmill.tasks.ingest.files import File, download_new, list_files, still_exists
 from textmill.warehouse.manifest import Load, Manifest, StoredSource
 
 _FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ class Changes:
     path: str
     reading_settings: str
     view_settings: str
+    mode: str | None
     new: list[File] = field(default_factory=list)
     edited: list[tuple[File, Load]] = field(default_factory=list)
     renamed: list[tuple[File, Load]] = field(default_factory=list)
@@ -99,27 +101,37 @@ def pass_over(context: Context, source: str, needed: set[str], error: TextmillEr
 def _stored_name(context: Context, name: str, manifest: Manifest) -> str:
     """A source that was renamed in the pipeline file is known by its path, and keeps its rows."""
     if name not in manifest.sources:
-        path = context.file.expand(context.spec.sources[name].path)
+        options = context.spec.sources[name]
+        path = public(context.file.expand(options.path), options.path)
         for old, stored in manifest.sources.items():
+            # Many tables have the address of one server.
+            alike = not path.startswith(POSTGRES) or stored.reading_settings == _reading(options)
             if old not in context.spec.sources and (
-                stored.path == path or old.lower() == name.lower()
+                (stored.path == path and alike) or old.lower() == name.lower()
             ):
                 return old
     return name
 
 
-def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool = False) -> Changes:
-    """`to_read` is for the stage, which goes on from the planner's listing under the same lock."""
-    listed = context.listings.pop(name, None)
-    options, stored_name = context.spec.sources[name], _stored_name(context, name, manifest)
-    stored = manifest.sources.get(stored_name) or StoredSource()
+def _reading(options: Source) -> str:
     reading = options.model_dump(exclude=_VIEW_OPTIONS | _POLICY_OPTIONS, exclude_defaults=True)
+    return fingerprint(_FORMAT_VERSION, reading)
+
+
+def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool = False) -> Changes:
+    """`to_read` is for the stage. Without it, nothing but an archive is downloaded."""
+    options, stored_name = context.spec.sources[name], _stored_name(context, name, manifest)
+    stored, path = (
+        manifest.sources.get(stored_name) or StoredSource(),
+        context.file.expand(options.path),
+    )
     view = options.model_dump(include=_VIEW_OPTIONS, exclude_defaults=True)
     changes = Changes(
         stored_name=stored_name,
         stored=stored,
-        path=context.file.expand(options.path),
-        reading_settings=fingerprint(_FORMAT_VERSION, reading),
+        path=public(path, options.path),
+        reading_settings=_reading(options),
+        mode=options.mode,
         view_settings=fingerprint(
             view, kept_as_written(context, name), context.spec.label_names, context.spec.task
         ),
@@ -133,23 +145,30 @@ def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool 
         or changes.view_settings != stored.view_settings
         or not used_in_queries(context, name).isdisjoint(map(str.casefold, stored.ambiguous))
     )
-    files = listed if to_read and listed else list_files(context, name, changes.path)
-    if not to_read:
-        context.listings[name] = files
-    if options.max_age and (local := {file.path for file in files if not file.url}):
+    if options.cursor:
+        changes.mode = "mirror" if read_again or repointed else "append"
+    if name not in context.listings:
+        since = stored.cursor if changes.mode == "append" else None
+        context.listings[name] = list_files(context, name, path, since)
+    files = context.listings[name]
+    if to_read:
+        # If the stage is tried again, it lists them again.
+        del context.listings[name]
+        files = download_new(context, name, files, {load.digest for load in stored.loads})
+    if options.max_age and (local := {file.path for file in files if not file.remote}):
         newest = max(path.stat().st_mtime for path in local)
         changes.last_modified = datetime.fromtimestamp(newest, UTC)
     place = changes.path if is_url(changes.path) else context.file.folder / changes.path
     folder_is_there = isinstance(place, Path) and _fixed_folder(place).is_dir()
-    if not files and (repointed or (options.mode == "mirror" and not folder_is_there)):
+    if not files and (repointed or (changes.mode == "mirror" and not folder_is_there)):
         raise UserError(f"The source {name!r} has no file at {place}.")
     if not files and not folder_is_there:
         context.warn_once(f"Nothing is at {place}, so the source {name!r} stays as it was.")
 
     gone = changes.gone = _match(files, stored, changes, read_again)
-    if options.mode == "mirror":
+    if changes.mode == "mirror":
         changes.removed = [*gone, *(load for load in stored.loads if not load.current)]
-    elif options.mode is None and repointed:
+    elif changes.mode is None and repointed:
         changes.removed = _left_behind(context, name, gone)
     return changes
 

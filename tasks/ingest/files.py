@@ -1,25 +1,32 @@
-"""Lists a source's files: on the disk or the hub, loose or inside archives."""
+"""Lists a source's files: on the disk or elsewhere, loose or inside archives."""
 
 import glob
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
+from textmill.credentials import POSTGRES, is_url
 from textmill.errors import UserError
-from textmill.fingerprint import fingerprint
+from textmill.files import replacing
+from textmill.fingerprint import file_digest, fingerprint
+from textmill.progress import track
 from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
-from textmill.tasks.ingest import archives, hub
+from textmill.tasks.ingest import archives
+from textmill.tasks.ingest.remote import Remote, list_objects
 
 # Hidden files, Office's lock files, and markers such as Spark's _SUCCESS.
-_NOT_DATA = (".", "~$", "_SUCCESS", "__MACOSX")
+_NOT_DATA = (".", "~$", "_SUCCESS", "_textmill.json", "__MACOSX")
 # A database's latest rows may be in its log only.
 _DATABASE_LOGS = ("-wal", ".wal")
 _DATABASE_EXTRAS = (*_DATABASE_LOGS, "-shm", "-journal")
+_DOWNLOADS_AT_ONCE, _BYTES_FOR_A_TRIAL = 8, 100e6
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,8 @@ class File:
     """Of the file itself, or of its archive. A remote one is there once it is fetched."""
     signature: list[int] | None = None
     """Of a loose local file, from before it was hashed."""
-    url: str | None = None
+    remote: Remote | None = None
+    """Until it has been downloaded once, `digest` is its version."""
     member: str | None = None
 
 
@@ -46,13 +54,22 @@ def _has_bytes(path: str) -> bool:
     return os.path.isfile(path) and Path(path).stat().st_size > 0  # noqa: PTH113 (a name may be too long)
 
 
-def list_files(context: Context, source: str, pattern: str) -> list[File]:
+def list_files(context: Context, source: str, pattern: str, since: str | None) -> list[File]:
+    """`since` is where a table with a cursor is read from."""
+    options = context.spec.sources[source]
+    if pattern.startswith(POSTGRES):
+        # Imported only now, since it loads Arrow.
+        from textmill.tasks.ingest.postgres import list_table
+
+        return [_as_file(context, source, list_table(context, source, pattern, since))]
+    if options.query or options.cursor:
+        raise UserError(
+            f"The source {source!r} has a `query` or a `cursor`, which are for PostgreSQL."
+        )
     outer, inner = _split_at_archive(context.file.folder, pattern)
-    encoding, files = context.spec.sources[source].encoding, []
+    encoding, files = options.encoding, []
     try:
-        for file in (
-            _remote(context, outer) if hub.is_url(outer) else _local(context, source, outer)
-        ):
+        for file in (_remote if is_url(outer) else _local)(context, source, outer):
             is_archive = archives.is_archive(file.name)
             files += _members(context, file, inner, encoding) if is_archive else [file]
     except OSError as error:
@@ -63,7 +80,7 @@ def list_files(context: Context, source: str, pattern: str) -> list[File]:
 def still_exists(context: Context, name: str) -> bool:
     """Whether the file of this name, or its archive, could be read again."""
     outer = _split_at_archive(context.file.folder, name)[0]
-    return hub.is_url(name) or (context.file.folder / outer).exists()
+    return is_url(name) or (context.file.folder / outer).exists()
 
 
 def _split_at_archive(root: Path, pattern: str) -> tuple[str, str]:
@@ -119,12 +136,44 @@ def _data_files(context: Context, names: list[str]) -> list[str]:
     return [name for name, folder, file in places if file in files_in(folder)]
 
 
-def _remote(context: Context, pattern: str) -> Iterator[File]:
-    for url, digest, size in hub.list_files(pattern):
-        if not PurePosixPath(url).name.startswith(_NOT_DATA):
-            yield File(
-                url, digest, size, context.store.folder / "cache/downloads" / digest, url=url
-            )
+def _remote(context: Context, source: str, pattern: str) -> Iterator[File]:
+    for remote in list_objects(context, source, pattern):
+        if not PurePosixPath(remote.name).name.startswith(_NOT_DATA):
+            yield _as_file(context, source, remote)
+
+
+def _as_file(context: Context, source: str, remote: Remote) -> File:
+    known = context.digests.of_remote(f"{source} {remote.name}", remote.version)
+    path = context.store.folder / "cache/downloads" / fingerprint(remote.version, remote.since)
+    return File(remote.name, *(known or (remote.version, remote.size)), path, remote=remote)
+
+
+def download_new(context: Context, source: str, files: list[File], stored: set[str]) -> list[File]:
+    """With the digests of their content, so that a copy or a rename shows as it does on a disk."""
+    new = [
+        each for each in files if each.remote and each.member is None and each.digest not in stored
+    ]
+    if context.limit and new:
+        new.sort(key=lambda file: fingerprint(file.name))
+        starts = accumulate((file.size for file in new), initial=0)
+        new = [file for file, start in zip(new, starts, strict=False) if start < _BYTES_FOR_A_TRIAL]
+        files = [each for each in files if each.member is not None] + new
+    if not new:
+        return files
+    found, threads = {}, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE, "textmill-download")
+    try:
+        with track(f"download {source}", len(new), "files") as advance:
+            for file, path in zip(new, threads.map(_fetched, new), strict=True):
+                assert file.remote
+                digest, size = file_digest(path), path.stat().st_size
+                context.digests.note_remote(
+                    f"{source} {file.name}", file.remote.version, digest, size
+                )
+                found[file.name] = replace(file, digest=digest, size=size)
+                advance(1)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return [found.get(file.name, file) for file in files]
 
 
 def _members(context: Context, archive: File, pattern: str, encoding: str) -> list[File]:
@@ -161,8 +210,9 @@ def _members(context: Context, archive: File, pattern: str, encoding: str) -> li
 
 
 def _fetched(file: File) -> Path:
-    if file.url and not file.path.exists():
-        hub.download(file.url, file.path)
+    if file.remote and not file.path.exists():
+        with replacing(file.path) as draft:
+            file.remote.download(draft)
     return file.path
 
 

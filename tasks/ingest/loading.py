@@ -94,7 +94,10 @@ class Loader:
                 self._rejects.add(pa.RecordBatch.from_pylist(rejected))
                 rejected.clear()
 
-        request = Request(file.name, path, self._options, self._expected, reject)
+        options = self._options
+        if file.remote and file.remote.format:
+            options = options.model_copy(update={"format": file.remote.format})
+        request = Request(file.name, path, options, self._expected, reject)
         reader = reader_for(request)
         # Inferring a type takes longer than reading a small file.
         unshown, name = file.size, pa.scalar(file.name, pa.string())

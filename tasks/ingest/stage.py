@@ -42,10 +42,11 @@ def run(context: Context, needed: set[str]) -> Outcome:
 
 
 def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource, Loaded]:
-    options, stored = context.spec.sources[name], changes.stored
+    options = context.spec.sources[name].model_copy(update={"mode": changes.mode})
+    stored, files = changes.stored, _in_order(changes, context.limit)
     source = stored.model_copy(deep=True)
     with Workspace.open(context.store) as workspace:
-        loaded = Loader(context, workspace, name, stored).load(_in_order(changes, context.limit))
+        loaded = Loader(context, workspace, name, stored).load(files)
         _refuse_side_files(name, changes.path, loaded)
         drop_forgotten(context, workspace, changes.stored_name, loaded)
         if {load.digest for load in loaded.loads.values()} - {load.digest for load in stored.loads}:
@@ -79,6 +80,7 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
         source.overridden = count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings
+        source.cursor = next((each.remote.cursor for each in files if each.remote), source.cursor)
         with workspace.commit() as manifest:
             manifest.sources.pop(changes.stored_name, None)
             manifest.sources[name] = source

@@ -65,7 +65,7 @@ def profile(pattern: str, encoding: str, pipeline: Path) -> Profile:
             return Context(PipelineFile(pipeline, spec), limit=_ROWS)
 
         context = open_context()
-        files = list_files(context, "data", context.file.expand(pattern))
+        files = list_files(context, "data", context.file.expand(pattern), None)
         sizes = Counter[str]()
         for file in files:
             sizes[PurePosixPath(file.name).suffix] += file.size

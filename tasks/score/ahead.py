@@ -6,7 +6,7 @@ from textmill.tasks.context import Context
 
 def load_live_model(context: Context) -> None:
     manifest, score = context.store.read(), context.spec.score
-    if not manifest.live or not score or score.device == "cuda":
+    if not manifest.live or not score or score.device == "cuda" or score.cluster:
         return
     from textmill.models.sessions import load_ahead
 

@@ -1,23 +1,20 @@
 """Computes the outputs that a model version lacks, and commits them in chunks."""
 
 import time
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Generator
+from contextlib import closing
 
-import numpy as np
-import pyarrow as pa
-
-from textmill.errors import TextmillError
-from textmill.models.batch import TokenBatch
-from textmill.models.engine import Engine
+from textmill.models.choice import Candidates
 from textmill.models.scorer import Scorer
-from textmill.models.tokenizer import text_rows
 from textmill.progress import Advance, track
-from textmill.warehouse.manifest import Part, Version
+from textmill.tasks.context import Context
+from textmill.tasks.score.check import lowest_checked_hash
+from textmill.tasks.score.work import Computed, Computer, Pending
+from textmill.warehouse.manifest import Part, Unchecked, Version
 from textmill.warehouse.workspace import Workspace
 
 # A crash costs the work since the last commit. Long runs commit less often, for fewer parts.
-_LEAST_COMMIT_SECONDS, _COMMIT_SHARE_OF_RUN, _MOST_COMMIT_BYTES = 10.0, 0.05, 128 << 20
+_LEAST_COMMIT_SECONDS, _COMMIT_SHARE_OF_RUN, _MOST_PART_BYTES = 10.0, 0.05, 128 << 20
 
 
 def unscored(workspace: Workspace, version: Version) -> str:
@@ -31,63 +28,76 @@ def stage_pending(workspace: Workspace, version: Version) -> Part:
     return workspace.write(f"select distinct on (_text_hash) * {unscored(workspace, version)}")
 
 
+class _Pace:
+    def __init__(self) -> None:
+        self._start = self._last = time.monotonic()
+
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        interval = max(_LEAST_COMMIT_SECONDS, _COMMIT_SHARE_OF_RUN * (now - self._start))
+        if due := now - self._last > interval:
+            self._last = now
+        return due
+
+
 def compute(
-    workspace: Workspace, scorer: Scorer, engine: Engine, version: int, pending: Part
+    context: Context,
+    workspace: Workspace,
+    scorer: Callable[[], Scorer],
+    version: Version,
+    staged: Part,
 ) -> None:
-    start = last_commit = time.monotonic()
-    waiting: list[pa.RecordBatch] = []
+    assert context.spec.score
+    candidates = Candidates(
+        context.spec.score.device,
+        tuple(context.engines_of(version)),
+        tuple(context.gpu_engines_of(version)),
+        context.store.folder / "cache" / "engines" / f"{version.version}-{version.fingerprint}",
+    )
+    checked_from = lowest_checked_hash(workspace, staged, candidates.on_cpu[0])
+    pending = Pending(workspace.path(staged), staged.rows, checked_from)
+    with track("score", pending.rows) as advance:
+        if context.open_cluster:
+            # Imported only now, since it loads Dask.
+            from textmill.tasks.score.shards import on_cluster
 
-    def commit() -> None:
-        workspace.connection.register("_computed", pa.Table.from_batches(waiting))
-        part = workspace.write("select * replace (_text_hash::uuid as _text_hash) from _computed")
-        with workspace.commit() as manifest:
-            manifest.version(version).unchecked.append(part)
-        waiting.clear()
+            folder = context.store.folder / version.folder
+            groups = _paced(on_cluster(context.open_cluster, folder, candidates, pending), advance)
+        else:
+            groups = _in_this_process(workspace, scorer(), candidates, pending, advance)
+        with closing(groups):
+            for parts in groups:
+                with workspace.commit() as manifest:
+                    manifest.version(version.version).unchecked += parts
 
-    with workspace.connection.cursor() as reader, track("score", pending.rows) as advance:
-        rows = reader.sql(f"from {workspace.scan([pending])}")
-        chunks = rows.to_arrow_reader(scorer.objective.rows_at_once)
-        for finish in _overlapped(chunks, scorer, engine, advance):
-            waiting.append(finish())
-            now = time.monotonic()
-            interval = max(_LEAST_COMMIT_SECONDS, _COMMIT_SHARE_OF_RUN * (now - start))
-            if now - last_commit > interval or sum(b.nbytes for b in waiting) > _MOST_COMMIT_BYTES:
-                commit()
-                last_commit = now
+
+def _paced(
+    parts: Generator[Unchecked, None, None], advance: Advance
+) -> Generator[list[Unchecked], None, None]:
+    pace, waiting = _Pace(), []
+    with closing(parts):
+        for part in parts:
+            waiting.append(part)
+            advance(part.rows)
+            if pace.is_due():
+                yield waiting
+                waiting = []
     if waiting:
-        commit()
+        yield waiting
 
 
-def _overlapped(
-    chunks: Iterator[pa.RecordBatch], scorer: Scorer, engine: Engine, advance: Advance
-) -> Iterator[Callable[[], pa.RecordBatch]]:
-    """Keep the engine one chunk ahead, so that it works while we tokenize and write."""
-    running = None
-    for chunk in chunks:
-        started = _start(chunk, scorer, engine, advance)
-        if running:
-            yield running
-        running = started
-    if running:
-        yield running
-
-
-def _start(
-    chunk: pa.RecordBatch, scorer: Scorer, engine: Engine, advance: Advance
-) -> Callable[[], pa.RecordBatch]:
-    tokens = scorer.tokenizer.encode(texts := text_rows(chunk))
-    wait = engine.start(batch := TokenBatch.from_arrow(tokens), advance)
-
-    def finish() -> pa.RecordBatch:
-        outputs, engines = wait()
-        if not np.isfinite(outputs).all():
-            raise TextmillError("The model gives outputs that are not numbers.")
-        extra = {
-            "truncated": tokens["truncated"],
-            "engine": pa.array(engines),
-            "scored_at": pa.repeat(datetime.now(UTC), len(chunk)),
-            "_text_hash": chunk["_text_hash"],
-        }
-        return pa.record_batch(scorer.objective.decode(outputs, batch, texts) | extra)
-
-    return finish
+def _in_this_process(
+    workspace: Workspace, scorer: Scorer, candidates: Candidates, pending: Pending, advance: Advance
+) -> Generator[list[Unchecked], None, None]:
+    connection, pace, waiting = workspace.connection, _Pace(), list[Computed]()
+    with (
+        connection.cursor() as reader,
+        closing(Computer(scorer, candidates, pending, reader)) as computer,
+    ):
+        for computed in computer.compute(reader, pending, range(pending.rows), advance):
+            waiting.append(computed)
+            if pace.is_due() or sum(each.outputs.nbytes for each in waiting) > _MOST_PART_BYTES:
+                yield [computer.write(connection, waiting, workspace.scratch)]
+                waiting = []
+        if waiting:
+            yield [computer.write(connection, waiting, workspace.scratch)]

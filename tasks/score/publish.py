@@ -57,6 +57,8 @@ def publish(
         entry.parts = compactor.compact(entry.parts)
     with workspace.commit() as latest:
         latest.published, latest.history = table, history
+        if not context.spec.score.write_to:
+            latest.deliveries = {}
         # A long re-score may have added outputs meanwhile.
         latest.version(number).outputs[: len(version.outputs)] = outputs
         if drift:

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 from functools import cache, partial
 
 from textmill.errors import UserError
+from textmill.extras import require_extra
+from textmill.models.gpu import gpu_for
 from textmill.models.scorer import Scorer
-from textmill.models.sessions import require_device
 from textmill.progress import log
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.registry.live import why_not_live
@@ -75,10 +76,13 @@ class _Scoring:
     def __init__(self, context: Context, workspace: Workspace) -> None:
         assert context.spec.score
         self._context, self._workspace = context, workspace
-        require_device(device := context.spec.score.device)
-        self._scorer = cache(lambda folder: Scorer(context.store.folder / folder, device))
+        if context.open_cluster:
+            require_extra("cluster")
+        elif context.spec.score.device == "cuda":
+            gpu_for("cuda")
+        self._scorer = cache(lambda folder: Scorer(context.store.folder / folder))
         self._selected: Selected
-        self._computed, self._engine, self._miss = 0, "", ""
+        self._computed, self._engines, self._miss = 0, dict[str, None](), ""
 
     def select(self) -> Manifest:
         manifest = self._context.store.read()
@@ -95,16 +99,22 @@ class _Scoring:
                 pending = stage_pending(workspace, version)
                 if not pending.rows and not version.unchecked:
                     return
-                scorer = self._scorer(version.folder)
-                with scorer.open_engine(self._context.engines_of(version)) as engine:
-                    compute(workspace, scorer, engine, number, pending)
-                    accepted = accept_or_discard(workspace, scorer, engine, number)
-                if accepted:
-                    self._computed += pending.rows
-                    self._engine = f" on {' and '.join(engine.names)}"
+                scorer = partial(self._scorer, version.folder)
+                if pending.rows:
+                    compute(self._context, workspace, scorer, version, pending)
+                parts = store.read().version(number).unchecked
+                missed = accept_or_discard(workspace, scorer, number)
+                kept = [
+                    part
+                    for part in parts[len(version.unchecked) :]
+                    if part.engines[0] not in missed
+                ]
+                self._computed += sum(part.rows for part in kept)
+                self._engines |= dict.fromkeys(name for part in kept for name in part.engines)
+                if not missed:
                     return
                 self._miss = (
-                    f"; {engine.name} did not pass this run's check, so its outputs were redone"
+                    f"; {missed[0]} did not pass this run's check, so its outputs were redone"
                 )
 
     def publish(self, number: int) -> Outcome:
@@ -112,6 +122,7 @@ class _Scoring:
         scorer = partial(self._scorer, self._context.store.read().version(number).folder)
         publish(self._context, self._workspace, self._selected, number, scorer)
         rows = self._selected.rows
-        scored = f"{self._computed:,} texts scored{self._engine}{self._miss}"
+        engines = " and ".join(self._engines)
+        scored = f"{self._computed:,} texts scored{engines and ' on '}{engines}{self._miss}"
         summary = f"{rows:,} rows from version {number}; {scored}"
         return Outcome(summary, rows_in=rows, rows_computed=self._computed)

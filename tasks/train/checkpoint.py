@@ -6,6 +6,7 @@ import time
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -40,7 +41,7 @@ class Checkpoint:
         self._path, self._least_interval = path, least_interval
         self._due = time.monotonic() + least_interval
 
-    def restore(self, network: Network, optimizer: Optimizer) -> TrainingState | None:
+    def read(self, optimizer: Optimizer) -> dict[str, Any] | None:
         if not self._path.exists():
             return None
         try:
@@ -52,9 +53,10 @@ class Checkpoint:
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile):
             log.warning("The checkpoint %s is damaged, so training starts again.", self._path)
             return None
-        network.load_state_dict(saved["network"])
-        optimizer.load_state_dict(saved["optimizer"])
-        return TrainingState(**saved["state"])
+        if saved.get("layout") != optimizer.layout:
+            log.warning("The checkpoint is from another kind of device, so training starts again.")
+            return None
+        return dict(saved)
 
     def save_if_due(self, network: Network, optimizer: Optimizer, state: TrainingState) -> None:
         start = time.monotonic()
@@ -63,9 +65,17 @@ class Checkpoint:
         saved = {
             "network": network.state_dict(),
             "optimizer": optimizer.state_dict(),
+            "layout": optimizer.layout,
             "state": vars(state),
         }
         with replacing(self._path) as draft, draft.open("wb") as stream:
             torch.save(saved, stream)
         now = time.monotonic()
         self._due = now + max(self._least_interval, (now - start) / _SAVING_SHARE)
+
+
+def restore(saved: dict[str, Any], network: Network, optimizer: Optimizer) -> TrainingState:
+    """This empties `saved`, which is several times the model's size."""
+    network.load_state_dict(saved.pop("network"))
+    optimizer.load_state_dict(saved.pop("optimizer"))
+    return TrainingState(**saved.pop("state"))

@@ -1,13 +1,15 @@
-"""The training loop, the same for every task kind."""
+"""The training loop, the same for every task kind, device and number of processes."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from textmill.errors import UserError
 from textmill.models.batch import Ints
@@ -15,9 +17,13 @@ from textmill.models.dropout import cheap_dropout
 from textmill.models.objectives.learner import Learner
 from textmill.models.objectives.objective import Evaluation
 from textmill.progress import log, track
-from textmill.tasks.train.checkpoint import Checkpoint, TrainingState
+from textmill.tasks.train.checkpoint import Checkpoint, TrainingState, restore
 from textmill.tasks.train.optimizer import Optimizer
 from textmill.tasks.train.recipe import Recipe, rate_factor
+
+# To read a loss, the host has to wait for the GPU.
+_GPU_STEPS_BETWEEN_LOOKS = 50
+_LEAST_TOKENS_PER_PASS = 16
 
 
 @dataclass
@@ -25,41 +31,69 @@ class Trainer:
     learner: Learner
     recipe: Recipe
     device: torch.device
-    bf16: bool
+    precision: torch.dtype
     after_step: Callable[[int], None] = lambda step: None
 
     def fit(self, checkpoint: Checkpoint) -> TrainingState:
-        """Leave the network on the CPU, with its best weights."""
-        network, recipe = self.learner.network.to(self.device), self.recipe
-        optimizer = Optimizer(network, recipe.learning_rate)
-        state = checkpoint.restore(network, optimizer) or TrainingState()
-        with network.fast(self.bf16), cheap_dropout(network):
+        """Leave the network on the CPU, and the leader's with its best weights."""
+        try:
+            state = self._fit(checkpoint)
+        except torch.OutOfMemoryError:
+            raise UserError(
+                "The model does not fit in the GPU's memory, even with one row at a time. Lower "
+                "`max_length`, choose a smaller model, or free the GPU."
+            ) from None
+        self.learner.network.cpu().eval()
+        return state
+
+    def _fit(self, checkpoint: Checkpoint) -> TrainingState:
+        network, recipe, team = self.learner.network.to(self.device), self.recipe, self.learner.team
+        optimizer = Optimizer(network, recipe.learning_rate, self.precision)
+        saved = team.from_leader(checkpoint.read(optimizer) if team.leads else None)
+        state = restore(saved, network, optimizer) if saved else TrainingState()
+        tuned = network.compiled() if self.learner.job.settings.compile else cheap_dropout(network)
+        with network.fast(self.precision), tuned:
             try:
                 if state.history:
                     log.info("train: resuming at step %d of %d", state.step, recipe.steps)
                 else:
-                    self.learner.start(partial(self._record, state))
+                    self._leader_judges(state, self.learner.start)
                 self._train(state, optimizer, checkpoint)
             except FloatingPointError:
                 raise UserError(
-                    f"Training diverged at step {state.step}: the loss is no longer a number. "
+                    f"Training diverged by step {state.step}: the loss is no longer a number. "
                     "Nothing was published. Lower train.learning_rate, or check the base model."
                 ) from None
-            network.load_state_dict(state.best_weights)
-            self.learner.finish()
-        network.cpu().eval()
+            if team.leads:
+                network.load_state_dict(state.best_weights)
+                self.learner.finish()
         return state
 
     def _train(self, state: TrainingState, optimizer: Optimizer, checkpoint: Checkpoint) -> None:
-        recipe = self.recipe
+        recipe, network, team = self.recipe, self.learner.network, self.learner.team
+        share_gradients, unread = team.gradient_sharing(network), list[Tensor]()
         with track("train", recipe.steps, "steps", done=state.step) as advance:
             for rows in self._batches(state):
-                self._step(state, rows, optimizer)
+                start, loss = time.monotonic(), self._gradients(state.step, rows, optimizer)
+                share_gradients()
+                norm = optimizer.step(rate_factor(state.step, recipe.steps, recipe.warmup_steps))
+                # Gradients that are no numbers make the loss none.
+                unread.append(loss + 0 * norm)
+                state.step += 1
+                judges = state.step % recipe.steps_per_evaluation == 0 or state.step == recipe.steps
+                if judges or not network.on_gpu or len(unread) == _GPU_STEPS_BETWEEN_LOOKS:
+                    state.losses += team.total(torch.stack(unread)).tolist()
+                    if not np.isfinite(state.losses[-len(unread) :]).all():
+                        raise FloatingPointError
+                    unread.clear()
+                state.step_seconds += time.monotonic() - start
                 advance(1)
-                if state.step % recipe.steps_per_evaluation == 0 or state.step == recipe.steps:
-                    self._record(state, self.learner.evaluate())
-                self.after_step(state.step)
-                checkpoint.save_if_due(self.learner.network, optimizer, state)
+                if judges:
+                    self._leader_judges(state, lambda record: record(self.learner.evaluate()))
+                if team.leads:
+                    self.after_step(state.step)
+                    if not unread:
+                        checkpoint.save_if_due(network, optimizer, state)
 
     def _batches(self, state: TrainingState) -> Iterator[Ints]:
         recipe, order = self.recipe, None
@@ -75,22 +109,38 @@ class Trainer:
                 order = np.random.default_rng([recipe.seed, epoch]).permutation(self.learner.size)
             yield order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
 
-    def _step(self, state: TrainingState, rows: Ints, optimizer: Optimizer) -> None:
-        start, seed = time.monotonic(), self.recipe.seed
-        rng = np.random.default_rng([seed, state.step, 1])
-        torch.manual_seed(int(rng.integers(1 << 62)))
+    def _gradients(self, step: int, rows: Ints, optimizer: Optimizer) -> Tensor:
+        """This process's share of the loss. Short of memory, it goes on in smaller passes."""
+        network = self.learner.network
+        while network.tokens_per_pass > _LEAST_TOKENS_PER_PASS:
+            with suppress(torch.OutOfMemoryError):
+                return self._passes(step, rows, optimizer)
+            network.zero_grad()
+            network.tokens_per_pass //= 2
+            log.info("train: short of memory, so a pass now has %d tokens", network.tokens_per_pass)
+        return self._passes(step, rows, optimizer)
+
+    def _passes(self, step: int, rows: Ints, optimizer: Optimizer) -> Tensor:
+        team, rng = self.learner.team, np.random.default_rng([self.recipe.seed, step, 1])
+        torch.manual_seed(int(rng.integers(1 << 62)) + team.rank)
         if not self.learner.network.training:
             self.learner.network.train()
-        total = 0.0
+        total = torch.zeros((), device=self.device)
         for loss in self.learner.losses(rows, rng):
-            loss.backward()
-            total += loss.item()
-        norm = optimizer.step(rate_factor(state.step, self.recipe.steps, self.recipe.warmup_steps))
-        state.step += 1
-        if not math.isfinite(total + norm):
-            raise FloatingPointError
-        state.losses.append(total)
-        state.step_seconds += time.monotonic() - start
+            if loss.requires_grad:
+                # The processes' gradients are averaged, and are to add up.
+                optimizer.scaled(loss * team.size).backward()
+            total += loss.detach()
+        return total
+
+    def _leader_judges(
+        self, state: TrainingState, judge: Callable[[Callable[[Evaluation | None], None]], None]
+    ) -> None:
+        """Machines round differently, and all have to stop at the same step."""
+        if self.learner.team.leads:
+            judge(partial(self._record, state))
+        state.best, state.history = self.learner.team.from_leader((state.best, state.history))
+        state.losses = []
 
     def _record(self, state: TrainingState, evaluation: Evaluation | None) -> None:
         """Note the figures, and keep the weights if they are the best so far."""
@@ -103,6 +153,5 @@ class Trainer:
             state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights}
         epoch = math.ceil(state.step / self.recipe.steps_per_epoch)
         state.history.append({"epoch": epoch, "step": state.step, **figures})
-        state.losses = []
         if shown := ", ".join(f"{name} {value:.4f}" for name, value in figures.items()):
             log.info("train: epoch %d, step %d: %s", epoch, state.step, shown)

@@ -14,8 +14,11 @@ from textmill.warehouse.rewriting import blanked, without
 from textmill.warehouse.workspace import Workspace
 
 # The long ones first, so that a wait for them does not hold up the night.
-_LOCKS = ("trial", "train", "rescore", "promote", "ingest", "score", "monitor")
-_UNDER_LOCKS = ("sources", "splits", "training_set", "weights", "versions", "published", "history")
+_LOCKS = ("trial", "train", "rescore", "promote", "ingest", "score", "deliver", "monitor")
+_UNDER_LOCKS = (
+    *("sources", "splits", "training_set", "exported_training_set"),
+    *("weights", "versions", "published", "history"),
+)
 _FOLDERS_WITH_TEXT = ("cache/features", "cache/vectors", "cache/downloads", "trial")
 
 
@@ -41,6 +44,8 @@ def forget(context: Context, where: str, only: str | None, dry_run: bool) -> dic
             with store.commit(workspace.scratch, grace=0) as latest:
                 for name in _UNDER_LOCKS:
                     setattr(latest, name, getattr(after, name))
+                # Their parts have the rows too. The next delivery compares whole tables instead.
+                latest.deliveries = {}
                 # An error may quote a value.
                 latest.runs = blanked(workspace, latest.runs, "message", "state = 'failed'")
                 latest.alerts = [each for each in latest.alerts if each.kind != "failure"]

@@ -10,7 +10,7 @@ from gc import freeze
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, validators
 
 from textmill.errors import TextmillError, UserError
 from textmill.progress import printable
@@ -89,6 +89,12 @@ def train(file: File, /, *, limit: Limit = None) -> None:
 def score(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then score what is new with the live model. This never trains."""
     _work(file, "score", limit, trial=limit is not None)
+
+
+@app.command
+def deliver(file: File, /) -> None:
+    """Compare each place of `score.write_to` with all predictions, and mend what differs."""
+    _work(file, "deliver")
 
 
 @app.command
@@ -197,6 +203,50 @@ def _at_least_one(files: tuple[Path, ...]) -> tuple[Path, ...]:
     if not files:
         raise UserError("Name at least one pipeline file.")
     return files
+
+
+job = App(name="job", help="Train on a machine that shares no disk with the warehouse.")
+app.command(job)
+Folder = Annotated[Path, Parameter(help="The job's folder.")]
+
+
+@job.command(name="export")
+def export_job(file: File, folder: Folder, /) -> None:
+    """Ingest, tokenize, and write all that the training needs to a new folder."""
+    _load(file).export_job(folder)
+    print(f"Wrote {folder}. Train it with: textmill job run {shlex.quote(str(folder))}")
+
+
+@job.command(name="run")
+def run_job(
+    folder: Folder,
+    /,
+    *,
+    devices: Annotated[
+        int | None, Parameter(help="Default: `train.devices`.", validator=validators.Number(gte=1))
+    ] = None,
+) -> None:
+    """Train a job, by itself or under torchrun. It needs no Prefect, DuckDB or network."""
+    from textmill.tasks.train.run_job import run_job
+
+    if summary := run_job(folder, devices):
+        print(f"{summary}. Take it back with: textmill job import FILE {shlex.quote(str(folder))}")
+
+
+@job.command(name="import")
+def import_job(file: File, folder: Folder, /) -> None:
+    """Make a finished job's model a new version, which then faces the usual promotion."""
+    _work(file, "import_job", folder)
+
+
+@app.command
+def doctor(
+    file: Annotated[Path | None, Parameter(help="To check its warehouse too.")] = None, /
+) -> int:
+    """Show devices, libraries, Prefect and the warehouse. It exits with 1 if something is wrong."""
+    from textmill.cli.doctor import print_findings
+
+    return print_findings(file)
 
 
 @app.command

@@ -2,13 +2,13 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
 from pydantic_core import to_json
 
-from textmill.progress import printable
+from textmill.cli.lines import print_lines
 from textmill.tasks.executor import StageRun
 from textmill.tasks.health import Health
 from textmill.tasks.planner import Step
@@ -24,13 +24,8 @@ _QUERIES = {
 _UP_TO_DATE = "Nothing to do: everything is up to date."
 
 
-def _print(lines: Iterable[tuple[str, str]]) -> None:
-    for title, text in lines:
-        print(f"{title:<12}{printable(text)}")
-
-
 def print_plan(steps: list[Step]) -> None:
-    _print((step.stage, f"{step.reason} ({_cost([step])})") for step in steps)
+    print_lines((step.stage, f"{step.reason} ({_cost([step])})") for step in steps)
     print(f"Roughly {_cost(steps)} in all, on this machine's CPU." if steps else _UP_TO_DATE)
 
 
@@ -42,9 +37,9 @@ def _cost(steps: list[Step]) -> str:
 
 
 def print_summary(file: Path, stages: list[StageRun], status: Status, trial: bool) -> None:
-    _print((run.stage, f"{run.outcome.summary} ({run.seconds:.1f} s)") for run in stages)
+    print_lines((run.stage, f"{run.outcome.summary} ({run.seconds:.1f} s)") for run in stages)
     print("" if stages else _UP_TO_DATE)
-    _print(_results(status))
+    print_lines(_results(status))
     if status.predictions is not None:
         query = _QUERIES.get(status.task or "", "from predictions limit 10")
         query = "from matches limit 10" if status.matches is not None else query
@@ -53,7 +48,7 @@ def print_summary(file: Path, stages: list[StageRun], status: Status, trial: boo
     if status.predictions is None and not status.metrics and status.sources:
         name = next(iter(status.sources))
         query = f"from {name} limit 5" if name.isidentifier() else query
-    _print([("try", f'textmill sql {shlex.quote(str(file))} "{query}"{" --trial" * trial}')])
+    print_lines([("try", f'textmill sql {shlex.quote(str(file))} "{query}"{" --trial" * trial}')])
 
 
 def print_status(name: str, status: Status, health: Health, format: str) -> None:
@@ -62,9 +57,9 @@ def print_status(name: str, status: Status, health: Health, format: str) -> None
         print(to_json(fields, indent=2, inf_nan_mode="null").decode())
         return
     sources = ", ".join(f"{name} ({rows:,} rows)" for name, rows in status.sources.items())
-    _print([("pipeline", name), ("health", "healthy" if health.healthy else "NOT HEALTHY")])
-    _print(("problem", each) for each in health.problems)
-    _print([("sources", sources or "none ingested"), *_results(status), *_activity(health)])
+    print_lines([("pipeline", name), ("health", "healthy" if health.healthy else "NOT HEALTHY")])
+    print_lines(("problem", each) for each in health.problems)
+    print_lines([("sources", sources or "none ingested"), *_results(status), *_activity(health)])
 
 
 def _activity(health: Health) -> _Lines:

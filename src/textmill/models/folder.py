@@ -18,13 +18,18 @@ FP32 = "onnx-fp32"
 INT8 = "onnx-int8"
 STUDENT = "onnx-student"
 TORCH = "torch"
-INEXACT = (STUDENT, INT8)
+CUDA_FP16, CUDA_FP32 = "cuda-onnx-fp16", "cuda-onnx-fp32"
+CUDA_TORCH_FP16, CUDA_TORCH_BF16, CUDA_TORCH_FP32 = (
+    f"cuda-torch-{each}" for each in ("fp16", "bf16", "fp32")
+)
+ON_GPU = (CUDA_TORCH_FP16, CUDA_TORCH_BF16, CUDA_FP16, CUDA_FP32, CUDA_TORCH_FP32)
+INEXACT = (STUDENT, INT8, CUDA_TORCH_FP16, CUDA_TORCH_BF16, CUDA_FP16)
 WEIGHTS_FILE = "model.onnx.data"
-"""Every graph but the student reads its fp32 weights from here."""
+"""Every graph but the student and fp16 reads its fp32 weights from here."""
 
 
 def graph_path(folder: Path, engine: str) -> Path:
-    variant = "" if engine == PORTABLE else engine.removeprefix("onnx-") + "."
+    variant = "" if engine == PORTABLE else engine.rpartition("onnx-")[2] + "."
     return folder / f"model.{variant}onnx"
 
 

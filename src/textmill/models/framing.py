@@ -52,9 +52,13 @@ def split(batch: TokenBatch, rules: Tokenization) -> Windows:
 class Runs:
     """A batch as runs of one length, which need no padding, so that no row affects another."""
 
-    def __init__(self, batch: TokenBatch, rules: Tokenization, token_budget: int) -> None:
+    def __init__(
+        self, batch: TokenBatch, rules: Tokenization, token_budget: int, mixed: bool = False
+    ) -> None:
+        """`mixed` is for a model that needs no padding for rows of different lengths either."""
         self._rules, self._windows = rules, split(batch, rules)
-        self.groups = list(self._windows.batch.same_length_groups(token_budget))
+        rows = self._windows.batch
+        self.groups = list((rows.pieces if mixed else rows.same_length_groups)(token_budget))
         self._opens_row = np.diff(self._windows.row_of_window, prepend=-1) > 0
 
     def tokens(self, group: Ints) -> TokenBatch:

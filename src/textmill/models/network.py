@@ -1,10 +1,11 @@
 """A PyTorch model, with its two ways to run: padded for export, and flat for training."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -12,9 +13,12 @@ from textmill.models import packed
 from textmill.models.batch import Floats, TokenBatch
 from textmill.models.folder import ModelInfo, Tokenization
 from textmill.models.framing import Runs
+from textmill.models.transfer import to_device
 from textmill.progress import Advance
 
-_INFERENCE_TOKENS = 1024
+# A larger batch is run in pieces, which bounds memory. On a CPU, inference stays in the cache.
+TOKENS_PER_PASS = {"cpu": 4096, "cuda": 32_768}
+_CPU_INFERENCE_TOKENS = 1024
 
 
 class Network(nn.Module):
@@ -27,7 +31,12 @@ class Network(nn.Module):
     def __init__(self, model: PreTrainedModel, use_segments: bool) -> None:
         super().__init__()
         self.model, self.use_segments = model, use_segments
-        self._packed = self._bf16 = False
+        self._packed, self._precision = False, torch.float32
+        self.tokens_per_pass = TOKENS_PER_PASS["cpu"]
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.model.device.type == "cuda"
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
@@ -46,21 +55,60 @@ class Network(nn.Module):
             del padded["token_type_ids"]
         return {name: self.tensor(values) for name, values in padded.items()}
 
-    def tensor(self, values: object) -> Tensor:
-        return torch.as_tensor(values, device=self.model.device)
+    def tensor(self, values: ArrayLike) -> Tensor:
+        return to_device(values, self.model.device)
+
+    def padded_outputs(self, batch: TokenBatch) -> Tensor:
+        outputs: Tensor = self(**self.inputs(batch))
+        return outputs
 
     def reference_outputs(self, batch: TokenBatch, rules: Tokenization, advance: Advance) -> Floats:
         """What transformers' unchanged fp32 code gives: the truth for the fidelity contract."""
-        return infer(lambda rows: self(**self.inputs(rows)), batch, rules, advance)
+        return self.infer(self.padded_outputs, batch, rules, advance)
+
+    def infer(
+        self,
+        function: Callable[[TokenBatch], Tensor],
+        batch: TokenBatch,
+        rules: Tokenization,
+        advance: Advance,
+    ) -> Floats:
+        """Apply one of its methods to any number of rows, a few at a time."""
+        budget = self.tokens_per_pass if self.on_gpu else _CPU_INFERENCE_TOKENS
+        runs, outputs = Runs(batch, rules, budget, mixed=self.on_gpu and self._packed), []
+        with torch.inference_mode():
+            for group in runs.groups:
+                outputs.append(function(runs.tokens(group)).float())
+                advance(runs.rows_in(group))
+        # Only now does the host wait for a GPU.
+        return runs.join([each.cpu().numpy() for each in outputs])
+
+    def encoder_layers(self) -> nn.ModuleList | None:
+        """None where layers share their weights."""
+        lists = (each for each in self.model.base_model.modules() if type(each) is nn.ModuleList)
+        return next((e for e in lists if len(e) == self.model.config.num_hidden_layers), None)
+
+    @contextmanager
+    def compiled(self) -> Iterator[None]:
+        """Layers are alike, so one is compiled for all of them, and for any number of tokens."""
+        layers = list(self.encoder_layers() or ())
+        for layer in layers:
+            vars(layer)["forward"] = torch.compile(layer.forward, dynamic=True)
+        try:
+            yield
+        finally:
+            for layer in layers:
+                del vars(layer)["forward"]
 
     def can_pack(self) -> bool:
         return packed.has_fast_path(self.model)
 
     @contextmanager
-    def fast(self, bf16: bool) -> Iterator[None]:
+    def fast(self, precision: torch.dtype) -> Iterator[None]:
         """Within the block, `outputs` runs with no padding if the architecture allows."""
         usual = self.model.config._attn_implementation
-        self._packed, self._bf16 = self.can_pack(), bf16
+        self._packed, self._precision = self.can_pack(), precision
+        self.tokens_per_pass = TOKENS_PER_PASS["cuda" if self.on_gpu else "cpu"]
         if self._packed:
             self.model.set_attn_implementation(packed.ATTENTION)
         try:
@@ -68,11 +116,16 @@ class Network(nn.Module):
         finally:
             if self._packed:
                 self.model.set_attn_implementation(usual)
-            self._packed = self._bf16 = False
+            self._packed, self._precision = False, torch.float32
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        if self._precision == torch.float32:
+            return nullcontext()
+        return torch.autocast(self.model.device.type, self._precision)
 
     def _run(self, batch: TokenBatch) -> Tensor:
         """The model's first output: for one long row on the fast path, and else for padded rows."""
-        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=self._bf16):
+        with self._autocast():
             if self._packed:
                 return packed.run_packed(self.model, batch, self.use_segments)
             output: Tensor = self.model(**self.inputs(batch))[0]
@@ -81,7 +134,7 @@ class Network(nn.Module):
     def _unpadded(self, output: Tensor, batch: TokenBatch) -> Tensor:
         if self._packed:
             return output.squeeze(0)[: len(batch.ids)]
-        return output[self.tensor(batch.padded()["attention_mask"]).bool()]
+        return output[self.tensor(batch.row_of_token), self.tensor(batch.positions)]
 
     def outputs(self, batch: TokenBatch) -> Tensor:
         """What `forward` gives, for training. Unless a subclass pools them, one for each token."""
@@ -92,18 +145,3 @@ class Network(nn.Module):
             self.model.config.id2label = dict(enumerate(info.labels))
             self.model.config.label2id = {label: index for index, label in enumerate(info.labels)}
         self.model.save_pretrained(folder)
-
-
-def infer(
-    function: Callable[[TokenBatch], Tensor],
-    batch: TokenBatch,
-    rules: Tokenization,
-    advance: Advance,
-) -> Floats:
-    """Apply a model to any number of rows, a few of one length at a time."""
-    runs, outputs = Runs(batch, rules, _INFERENCE_TOKENS), []
-    with torch.inference_mode():
-        for group in runs.groups:
-            outputs.append(function(runs.tokens(group)).float().cpu().numpy())
-            advance(runs.rows_in(group))
-    return runs.join(outputs)

@@ -5,15 +5,17 @@ plugged in through transformers' attention interface.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface, PreTrainedModel
 
 from textmill.models.batch import Ints, TokenBatch
+from textmill.models.transfer import to_device
 
 ATTENTION = "textmill_packed"
 
@@ -40,6 +42,25 @@ class _Bins:
     mask: Tensor
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """For flash attention, which takes the tokens as they are."""
+
+    offsets: Tensor
+    longest: int
+
+
+def has_flash_attention(encoder: PreTrainedModel) -> bool:
+    device, config = encoder.device, encoder.config
+    head_size = config.hidden_size // config.num_attention_heads
+    return (
+        device.type == "cuda"
+        and (torch.is_autocast_enabled("cuda") or encoder.dtype != torch.float32)
+        and torch.cuda.get_device_capability(device) >= (8, 0)
+        and head_size in range(8, 129, 8)
+    )
+
+
 def _first_slots(lengths: Ints, width: int) -> tuple[Ints, int]:
     """Each row's first slot, and the number of bins: first fit, longest row first."""
     first_slots = np.zeros(len(lengths), np.int64)
@@ -59,10 +80,10 @@ def _pack(batch: TokenBatch, filler: int, device: torch.device) -> _Bins:
     token_in_slot, row_in_slot = np.zeros(bins * width, np.int64), np.full(bins * width, -1)
     token_in_slot[slot_of_token] = np.arange(len(slot_of_token))
     row_in_slot[slot_of_token] = batch.row_of_token
-    rows = torch.as_tensor(row_in_slot, device=device).view(bins, 1, width)
+    rows = to_device(row_in_slot, device).view(bins, 1, width)
     return _Bins(
-        torch.as_tensor(token_in_slot, device=device),
-        torch.as_tensor(np.pad(slot_of_token, (0, filler)), device=device),
+        to_device(token_in_slot, device),
+        to_device(np.pad(slot_of_token, (0, filler)), device),
         rows[..., None] == rows[..., None, :],
     )
 
@@ -74,12 +95,18 @@ def _attend(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    bins: _Bins,
+    bins: _Bins | _Rows,
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Attention within rows. Its weights get no dropout, which would rule out the fused kernel."""
     _batch, heads, _tokens, size = query.shape
+    if isinstance(bins, _Rows):
+        flat = [states.squeeze(0).transpose(0, 1) for states in (query, key, value)]
+        limits = bins.offsets, bins.offsets, bins.longest, bins.longest
+        return cast(Tensor, varlen_attn(flat[0], flat[1], flat[2], *limits, scale=scaling))[
+            None
+        ], None
 
     def binned(states: Tensor) -> Tensor:
         slots = states.squeeze(0).transpose(0, 1).index_select(0, bins.token_in_slot)
@@ -109,13 +136,19 @@ def _position_ids(encoder: PreTrainedModel, batch: TokenBatch) -> Ints:
 def run_packed(encoder: PreTrainedModel, batch: TokenBatch, use_segments: bool) -> Tensor:
     """The first output of a model that is set to `ATTENTION`, as one row with filler at its end."""
     device, tokens = encoder.device, len(batch.ids)
-    filler = -tokens % _TOKEN_MULTIPLE if torch.is_autocast_enabled(device.type) else 0
+    bins: _Bins | _Rows
+    if has_flash_attention(encoder):
+        offsets = to_device(batch.offsets.astype(np.int32), device)
+        filler, bins = 0, _Rows(offsets, int(batch.lengths.max()))
+    else:
+        filler = -tokens % _TOKEN_MULTIPLE if torch.is_autocast_enabled(device.type) else 0
+        bins = _pack(batch, filler, device)
     inputs = {"input_ids": batch.ids, "position_ids": _position_ids(encoder, batch)}
     if use_segments:
         inputs["token_type_ids"] = batch.segments
     tensors = {
-        name: torch.as_tensor(np.pad(values, (0, filler)), dtype=torch.long, device=device)[None]
+        name: to_device(np.pad(values, (0, filler)).astype(np.int64), device)[None]
         for name, values in inputs.items()
     }
-    output: Tensor = encoder(**tensors, bins=_pack(batch, filler, device))[0]
+    output: Tensor = encoder(**tensors, bins=bins)[0]
     return output

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from textmill.models import framing, sentence_format
-from textmill.models.batch import TokenBatch
+from textmill.models.batch import Ints, TokenBatch
 from textmill.models.folder import ModelInfo, Tokenization
 from textmill.models.network import Network
 from textmill.models.sentence_format import Pooling
@@ -38,14 +39,16 @@ class PooledNetwork(Network):
         hidden, skipped = super().outputs(batch), self.pooling.skipped_tokens
         if self.pooling.mode == "cls":
             return hidden[self.tensor(batch.offsets[:-1] + skipped)]
-        rows = self.tensor(batch.row_of_token)
+        rows = batch.row_of_token
         if skipped:
-            kept = self.tensor(batch.positions >= skipped)
-            hidden, rows = hidden[kept], rows[kept]
+            kept = np.flatnonzero(batch.positions >= skipped)
+            hidden, rows = hidden[self.tensor(kept)], rows[kept]
         if self.pooling.mode == "max":
             lowest = hidden.new_full((len(batch), hidden.shape[1]), -torch.inf)
-            return lowest.scatter_reduce(0, rows[:, None].expand_as(hidden), hidden, "amax")
-        return mean_by_row(hidden, rows, len(batch))
+            return lowest.scatter_reduce(
+                0, self.tensor(rows)[:, None].expand_as(hidden), hidden, "amax"
+            )
+        return self._mean_by_row(hidden, rows, len(batch))
 
     def outputs(self, batch: TokenBatch) -> Tensor:
         outputs: Tensor = self.layers(self.pooled(batch))
@@ -54,15 +57,13 @@ class PooledNetwork(Network):
     def row_outputs(self, batch: TokenBatch, rules: Tokenization) -> Tensor:
         """For rows of any length: the mean of each one's windows."""
         windows = framing.split(batch, rules)
-        owners = self.tensor(windows.row_of_window)
-        return mean_by_row(self.outputs(windows.batch), owners, len(batch))
+        return self._mean_by_row(self.outputs(windows.batch), windows.row_of_window, len(batch))
+
+    def _mean_by_row(self, values: Tensor, rows: Ints, count: int) -> Tensor:
+        sums = values.new_zeros(count, values.shape[1]).index_add(0, self.tensor(rows), values)
+        return sums / self.tensor(np.bincount(rows, minlength=count))[:, None]
 
     def save(self, folder: Path, info: ModelInfo) -> None:
         super().save(folder, info)
         width = self.model.config.hidden_size
         sentence_format.write(folder, self.pooling, self.layers, width, info.tokenization)
-
-
-def mean_by_row(values: Tensor, rows: Tensor, count: int) -> Tensor:
-    sums = values.new_zeros(count, values.shape[1]).index_add(0, rows, values)
-    return sums / torch.bincount(rows, minlength=count)[:, None]

@@ -14,7 +14,8 @@ from textmill.models.backends import Row
 from textmill.models.batch import TokenBatch
 from textmill.models.cascade import Cascade
 from textmill.models.engine import Engine, OnnxEngine
-from textmill.models.folder import INEXACT, STUDENT, TORCH, ModelInfo, Probes
+from textmill.models.folder import INEXACT, ON_GPU, STUDENT, TORCH, ModelInfo, Probes
+from textmill.models.gpu import gpu_for
 from textmill.models.objectives import objective_class
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log
@@ -36,16 +37,19 @@ def same_tokens(tokenizer: Tokenizer, probes: Probes, folder: Path) -> pa.Record
     return tokens
 
 
-def new_engine(folder: Path, name: str, device: str = "cpu") -> Engine:
-    if name != TORCH:
-        return OnnxEngine(folder, name, device)
+def new_engine(folder: Path, name: str, threads: int | None = None) -> Engine:
+    gpu = gpu_for("cuda" if name in ON_GPU else "cpu")
+    if TORCH not in name:
+        return OnnxEngine(folder, name, gpu, threads)
     # By name, so that scoring with any other engine loads no torch.
-    return cast(Engine, import_module("textmill.models.torch_engine").TorchEngine(folder, device))
+    return cast(
+        Engine, import_module("textmill.models.torch_engine").TorchEngine(folder, name, gpu)
+    )
 
 
 class Scorer:
-    def __init__(self, folder: Path, device: str = "cpu") -> None:
-        self._folder, self._device = folder, device
+    def __init__(self, folder: Path, threads: int | None = None) -> None:
+        self._folder, self._threads = folder, threads
         info = ModelInfo.read(folder)
         assert info.probes
         self._probes = info.probes
@@ -56,9 +60,7 @@ class Scorer:
     def open_engine(self, candidates: Sequence[str]) -> Engine:
         """The first of these engines that repeats its stored probe outputs on this machine."""
         for place, name in enumerate(candidates):
-            if name in INEXACT and self._device == "cuda":
-                continue
-            engine = new_engine(self._folder, name, self._device)
+            engine = new_engine(self._folder, name, self._threads)
             if not self._repeats_probes(name, engine):
                 engine.close()
                 log.warning(
@@ -75,6 +77,10 @@ class Scorer:
                 return engine
         raise TextmillError(f"No graph in {self._folder} gives the outputs that it gave at export.")
 
+    def open_exact(self, candidates: Sequence[str]) -> Engine:
+        """The engine that checks the others."""
+        return self.open_engine([name for name in candidates if name not in INEXACT])
+
     def outputs(self, engine: Engine, texts: list[Row]) -> pa.Table:
         """The columns that users see, for one text or more."""
         size, decoded = self.objective.rows_at_once, []
@@ -84,7 +90,13 @@ class Scorer:
         return pa.concat_tables(decoded)
 
     def _repeats_probes(self, name: str, engine: Engine) -> bool:
-        stored = np.array(self._probes.outputs[name], np.float32)
+        # Export has no GPU, so such an engine is held to the outputs of fp32.
+        like = (
+            next(each for each in self._probes.outputs if each not in INEXACT)
+            if name in ON_GPU
+            else name
+        )
+        stored = np.array(self._probes.outputs[like], np.float32)
         tokens = TokenBatch.from_arrow(self._probe_tokens)
         outputs = engine.run(tokens)[:, : stored.shape[1]]
         if name in INEXACT:

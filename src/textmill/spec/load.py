@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from textmill.errors import UserError, did_you_mean
-from textmill.spec import operations, schema
+from textmill.spec import operations, places, schema
 from textmill.spec.modelling import Masking, Model, Vocabulary
 from textmill.spec.schema import Spec
 from textmill.spec.section import Section
@@ -30,11 +30,14 @@ _SECTIONS: dict[str, type[Section]] = {
     "export": schema.Export,
     "score": schema.Score,
     "score.match": schema.Match,
+    "score.cluster": places.Cluster,
+    "score.write_to": places.WriteTo,
     "retrain": operations.Retrain,
     "promote": operations.Promote,
     "notify": operations.Notify,
 }
 _MOST_VALUES = 100_000
+_MAY_BE_SECRET = re.compile(r"^(notify|secrets|score\.write_to)|^sources(\.[^.]*(\.path)?)?$")
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ class _Document:
             message = f"{name}{name and ': '}{fault['ctx']['error']}."
         else:
             message = f"{name}: {fault['msg'].replace('Input should', 'should')}"
-            given = "that" if name == "notify.webhook" else repr(fault["input"])
+            given = "that" if _MAY_BE_SECRET.search(name) else repr(fault["input"])
             message += ", but is empty." if fault["input"] is None else f", not {given}."
         return f"{self._path}, line {self._lines[known]}: {message}"
 
@@ -142,7 +145,7 @@ def _keys(section: type[Section]) -> list[str]:
 
 
 def _advice_on_key(location: _Location) -> str:
-    *parents, key = map(str, location)
+    *parents, key = (part for part in location if isinstance(part, str))
     section = "sources" if parents[:1] == ["sources"] else ".".join(parents)
     valid = _keys(_SECTIONS.get(section, Spec))
     homes = [name for name, other in _SECTIONS.items() if key in _keys(other)]

@@ -15,6 +15,7 @@ from pydantic import (
 
 from textmill.spec.modelling import Masking, Model, Steps, Vocabulary
 from textmill.spec.operations import Notify, Promote, Retrain
+from textmill.spec.places import Cluster, Places
 from textmill.spec.section import Columns, Section
 from textmill.spec.source import Source
 from textmill.spec.times import Cron, Zone
@@ -70,6 +71,7 @@ _MOST_TEXTS = {"embed": 3, "tag": 1, "pretrain": 1}
 
 Task = Literal["classify", "multilabel", "regress", "tag", "embed", "pretrain"]
 Device = Literal["auto", "cpu", "cuda"]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -116,6 +118,10 @@ class Train(Section):
     """By label, or `balanced` (stored as no entries) for the inverse of each one's share."""
     seed: int = Field(0, ge=0, lt=2**31)
     device: Device = "auto"
+    devices: int = Field(1, ge=1, le=64)
+    """How many share each batch. With `auto`, at most the GPUs that the machine has."""
+    compile: bool = False
+    """Whether PyTorch compiles the encoder's layers first."""
 
     @field_validator("class_weights", mode="before")
     @classmethod
@@ -161,6 +167,10 @@ class Score(Section):
     timezone: Zone | None = None
     """The zone of the schedules, and of the clock in queries. Default for schedules: UTC."""
     device: Device = "auto"
+    cluster: Cluster | None = None
+    """Dask workers to score on."""
+    write_to: Places = []
+    """Places that keep a copy of `predictions`."""
     rescore: Literal["all", "new"] = "all"
     """Which rows a newly promoted version scores."""
     checks: dict[str, Annotated[str, Field(min_length=1)]] = {}
@@ -213,6 +223,8 @@ class Spec(Section):
     retrain: Retrain | None = None
     promote: Promote | None = None
     notify: Notify | None = None
+    secrets: dict[Variable, Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]] = {}
+    """By environment variable: the Prefect secret that supplies it where it is not set."""
 
     @property
     def pairs(self) -> bool:

@@ -1,7 +1,7 @@
 """The keys of a source."""
 
 import codecs
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -27,7 +27,7 @@ Format = Literal[
 
 class Source(Section):
     path: str = Field(min_length=1)
-    """A file, a folder or a glob; also inside an archive, or on the hub as `hf://...`."""
+    """A file, a folder or a glob; also inside an archive, or at a URL."""
     format: Format | None = None
     """Default: from the file's extension."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
@@ -46,6 +46,10 @@ class Source(Section):
     """Of a workbook. Default: its only sheet, or the only one with the pipeline's columns."""
     table: str | None = None
     """Of a database. Default: its only table."""
+    query: str | None = None
+    """For PostgreSQL, in place of `table`."""
+    cursor: str | None = None
+    """For PostgreSQL: a column that grows when a row is added or edited."""
     types: dict[str, Literal["text", "integer", "number", "boolean", "date", "timestamp"]] = {}
     """Types for columns, in place of the ones that their values suggest."""
     decimal: Literal[".", ","] | None = None
@@ -69,6 +73,16 @@ class Source(Section):
     @classmethod
     def _path_alone(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _database_keys_fit(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("give `table` or `query`, not both")
+        if self.cursor and not self.key:
+            raise ValueError("`cursor` needs a `key`, so that an edited row replaces its old self")
+        if self.cursor and self.mode:
+            raise ValueError("with a `cursor`, rows always accumulate, so there is no `mode`")
+        return self
 
     @field_validator("delimiter", mode="before")
     @classmethod

@@ -74,6 +74,8 @@ class StoredSource(BaseModel):
     parts: list[SourcePart] = []
     rejects: list[SourcePart] = []
     overridden: int = 0
+    cursor: str | None = None
+    """The value of the source's `cursor` from which the next run reads."""
     tombstones: list[Tombstones] = []
     erased_rejects: list[Part] = []
     """Hashes of their raw texts."""
@@ -137,6 +139,12 @@ class Weights(BaseModel):
     """The settings, as the pipeline file had them and as the recipe filled them in."""
 
 
+class Unchecked(Part):
+    engines: list[str]
+    """The one that was checked, then any that it passed rows on to."""
+    check: Tally
+
+
 class Verdict(BaseModel):
     state: Literal["promoted", "refused", "waiting", "rolled back"]
     reason: str
@@ -174,14 +182,15 @@ class Version(BaseModel):
     rows_at_last_student: int = 0
     awaits_rows: str | None = None
     """If there were too few rows for int8 or a student: the fingerprint of those rows."""
+    retired_on_gpu: list[str] = []
     recent_checks: dict[str, list[Tally]] = {}
     """By inexact engine: what its latest runs measured against fp32."""
     reports: dict[str, list[Part]] = {}
     """Its rows of the views `metrics`, `class_metrics`, `confusion` and the like."""
     outputs: list[Part] = []
     """Outputs by text hash."""
-    unchecked: list[Part] = []
-    """Outputs whose run has not yet had its check against fp32."""
+    unchecked: list[Unchecked] = []
+    """Outputs whose run has not yet been judged by its check against fp32."""
 
     @property
     def folder(self) -> str:
@@ -232,6 +241,12 @@ class Published(Predictions):
         return {self.version, *self.carried}
 
 
+class Delivery(Predictions):
+    """The table as a place of `score.write_to` last got it."""
+
+    state: str
+
+
 class Drift(BaseModel):
     version: int
     pool: list[Part] = []
@@ -266,10 +281,14 @@ class Alert(BaseModel):
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
+    identity: str | None = None
+    """Tells its deliveries from those of a pipeline of the same name in another warehouse."""
     sources: dict[str, StoredSource] = {}
     hub_commits: dict[str, str] = {}
     splits: list[Part] = []
     training_set: TrainingSet | None = None
+    exported_training_set: TrainingSet | None = None
+    """Of the last job that was sent elsewhere."""
     weights: Weights | None = None
     versions: list[Version] = []
     live: int | None = None
@@ -283,6 +302,7 @@ class Manifest(BaseModel):
     published: Published | None = None
     history: list[Predictions] = []
     """A new entry starts whenever the columns change."""
+    deliveries: dict[str, Delivery] = {}
     runs: list[Part] = []
     drift: Drift | None = None
     drift_log: list[Part] = []
@@ -297,9 +317,11 @@ class Manifest(BaseModel):
 
     @property
     def training_sets(self) -> list[TrainingSet]:
-        """The latest one, and the one that was last trained on."""
+        """The latest one, and those that were last trained on and last exported."""
         trained_on = self.weights.training_set if self.weights else None
-        return [each for each in (self.training_set, trained_on) if each]
+        return [
+            each for each in (self.training_set, trained_on, self.exported_training_set) if each
+        ]
 
     @property
     def alarms(self) -> list[str]:

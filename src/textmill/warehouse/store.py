@@ -1,5 +1,6 @@
 """One pipeline's folder in the warehouse: its manifest, its locks and its commits."""
 
+import errno
 import fcntl
 import json
 import shutil
@@ -17,6 +18,7 @@ from textmill.files import move_into_place, replacing
 from textmill.progress import log
 from textmill.warehouse.catalog import Catalog, Schemas
 from textmill.warehouse.manifest import FORMAT_VERSION, Manifest
+from textmill.warehouse.sharing import no_locks, require_shared_locks
 from textmill.warehouse.views import Views
 
 GRACE_SECONDS = 24 * 3600
@@ -105,6 +107,17 @@ class Store:
         finally:
             lock.release()
 
+    def require_working_locks(self) -> None:
+        require_shared_locks(self.root)
+        try:
+            with self._claims_lock() as lock:
+                if not _is_held(Path(lock.lock_file)):
+                    raise no_locks(self.root, "a lock that is held can be taken again")
+        except OSError as error:
+            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise no_locks(self.root, str(error.strerror)) from None
+            raise
+
     def is_locked(self, name: str) -> bool:
         return _is_held(self.folder / "locks" / f"{name}.lock")
 
@@ -136,10 +149,15 @@ class Store:
         if not any((self.folder / kind).glob("*/")):
             return {}
         with self._claims_lock():
-            return {each: _is_held(each / _IN_USE) for each in (self.folder / kind).glob("*/")}
+            return {each: is_claimed(each) for each in (self.folder / kind).glob("*/")}
 
     def _claims_lock(self) -> FileLock:
         return _file_lock(self.folder / "locks" / "claims.lock")
+
+
+def is_claimed(folder: Path) -> bool:
+    """Whether a living process has this folder, as far as this machine can see."""
+    return _is_held(folder / _IN_USE)
 
 
 def _is_held(path: Path) -> bool:

@@ -14,7 +14,7 @@ from textmill.models.network import Network
 from textmill.tasks.export import quantize
 from textmill.tasks.export.portable import export_graphs
 from textmill.tasks.export.student.distil import TRACED_ROWS, Student
-from textmill.tasks.train.devices import has_bf16
+from textmill.tasks.train.devices import precision_for
 from textmill.tasks.train.optimizer import Optimizer
 from textmill.tasks.train.recipe import HIGHEST_RATE, fine_tuning_rate
 
@@ -28,8 +28,7 @@ def _layers(network: Network) -> nn.ModuleList | None:
     config = network.model.config
     if len(set(getattr(config, "layer_types", None) or ())) > 1:
         return None
-    lists = (each for each in network.model.base_model.modules() if type(each) is nn.ModuleList)
-    return next((each for each in lists if len(each) == config.num_hidden_layers), None)
+    return network.encoder_layers()
 
 
 def depths(network: Network) -> list[int]:
@@ -61,7 +60,7 @@ class ShallowStudent(Student):
 
     @contextmanager
     def learning(self) -> Iterator[None]:
-        with self._network.fast(has_bf16(self._network.model.device)):
+        with self._network.fast(precision_for(self._network.model.device)):
             yield
 
     def outputs(self, batch: TokenBatch) -> Tensor:

@@ -14,14 +14,12 @@ from textmill.errors import UserError, did_you_mean
 from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Examples, Features
 from textmill.models.folder import ModelInfo
-from textmill.models.network import Network, infer
+from textmill.models.network import Network
 from textmill.models.objectives.objective import Evaluation, Objective
 from textmill.models.pretrained import Pretrained
+from textmill.models.team import Team
 from textmill.progress import track
 from textmill.spec.schema import Spec, Train
-
-# A larger batch is run in pieces whose gradients add up, which bounds memory.
-_TOKENS_PER_PASS = {"cpu": 4096, "cuda": 32768}
 
 SOFTENING = 3.0
 """A student learns from logits divided by this, which show more of the less likely answers."""
@@ -48,6 +46,7 @@ class Learner(ABC):
     def __init__(self, job: Job) -> None:
         """Make the network to train."""
         self.job, self.rules = job, job.objective.info.tokenization
+        self.team = Team()
 
     @classmethod
     @abstractmethod
@@ -90,13 +89,16 @@ class Learner(ABC):
     def apply(self, function: Callable[[TokenBatch], Tensor], batch: TokenBatch) -> Floats:
         self.network.eval()
         with track("encode", len(batch)) as advance:
-            outputs = infer(function, batch, self.rules, advance)
+            outputs = self.network.infer(function, batch, self.rules, advance)
         if not np.isfinite(outputs).all():
             raise FloatingPointError
         return outputs
 
     def pieces(self, batch: TokenBatch) -> list[Ints]:
-        return batch.pieces(_TOKENS_PER_PASS[self.network.model.device.type])
+        """This process's rows of the batch, in groups that fit in memory."""
+        own = np.argsort(batch.lengths, kind="stable")[self.team.rank :: self.team.size]
+        groups = batch.take(own).pieces(self.network.tokens_per_pass) if len(own) else []
+        return [own[group] for group in groups]
 
     def class_weights(self, classes: list[str], balanced: Floats) -> Floats:
         given = self.job.settings.class_weights

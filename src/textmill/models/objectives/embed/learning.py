@@ -62,24 +62,28 @@ class Learning(Learner):
     def losses(self, rows: Ints, rng: np.random.Generator) -> Iterator[Tensor]:
         batch, places = distinct_rows(self.job.train, rows)
         pieces = self.pieces(batch)
-        if len(pieces) == 1:
+        if len(pieces) == 1 and self.team.size == 1:
             yield self._batch_loss(self.network.row_outputs(batch, self.rules), rows, places)
             return
         # The loss needs all vectors at once. Each piece is run again for its share of the gradient.
-        seeds = rng.integers(1 << 62, size=len(pieces)).tolist()
+        network, first_seed = self.network, int(rng.integers(1 << 62)) + (self.team.rank << 32)
 
-        def encode(piece: Ints, seed: int) -> Tensor:
-            torch.manual_seed(seed)
-            return self.network.row_outputs(batch.take(piece), self.rules)
+        def encode(number: int) -> Tensor:
+            torch.manual_seed(first_seed + number)
+            return network.row_outputs(batch.take(pieces[number]), self.rules)
 
         with torch.no_grad():
-            vectors = torch.cat(list(map(encode, pieces, seeds)))[
-                np.argsort(np.concatenate(pieces))
-            ]
-        yield self._batch_loss(vectors.requires_grad_(), rows, places)
-        assert vectors.grad is not None
-        for piece, seed in zip(pieces, seeds, strict=True):
-            product = (encode(piece, seed) * vectors.grad[piece]).sum()
+            # A process with no rows still has to know how wide the vectors are.
+            own = [encode(number) for number in range(len(pieces))]
+            like = own[0] if own else network.row_outputs(batch.take(np.arange(1)), self.rules)
+            vectors = like.new_zeros(len(batch), like.shape[1])
+            for piece, found in zip(pieces, own, strict=True):
+                vectors[network.tensor(piece)] = found
+        vectors = self.team.total_once(vectors).requires_grad_()
+        (gradient,) = torch.autograd.grad(loss := self._batch_loss(vectors, rows, places), vectors)
+        yield loss.detach() / self.team.size
+        for number, piece in enumerate(pieces):
+            product = (encode(number) * gradient[network.tensor(piece)]).sum()
             yield product - product.detach()
 
     def _batch_loss(self, vectors: Tensor, rows: Ints, places: Ints) -> Tensor:

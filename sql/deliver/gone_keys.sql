@@ -1,0 +1,1 @@
+select $key from $removed anti join $added using ($key)

@@ -1,0 +1,10 @@
+"""Lines with a title each, as summaries have them."""
+
+from collections.abc import Iterable
+
+from textmill.progress import printable
+
+
+def print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    for title, text in lines:
+        print(f"{title:<12}{printable(text)}")

@@ -1,0 +1,46 @@
+"""The keys that say where scoring runs, and where its predictions go."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from textmill.spec.section import Section
+
+LOCAL = "local"
+
+
+class Cluster(Section):
+    address: str = LOCAL
+    """Of a Dask scheduler, such as `tcp://10.0.0.5:8786`, or `local`."""
+    workers: PositiveInt | None = None
+    """Of a local cluster. Default: one for each core."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _address_alone(cls, value: Any) -> Any:
+        return {"address": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _local_or_scheduler(self) -> Self:
+        if self.address != LOCAL and not self.address.startswith(("tcp://", "tls://", "${")):
+            raise ValueError("give `local`, or a scheduler's tcp:// or tls:// address")
+        if self.address != LOCAL and self.workers:
+            raise ValueError("`workers` is for a local cluster")
+        return self
+
+
+class WriteTo(Section):
+    path: str = Field(min_length=1)
+    """A `postgresql://` address, a `.duckdb` file, a `.parquet` file, or a folder for Parquet."""
+    table: str | None = Field(None, min_length=1)
+    """In a database, with its schema or without. Default: `NAME_predictions`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+Places = Annotated[
+    list[WriteTo], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+]

@@ -1,0 +1,1 @@
+"""Keeps a copy of `predictions` where the user's own tables are."""

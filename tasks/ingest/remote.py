@@ -1,0 +1,45 @@
+"""Content that has to be downloaded, and the version by which a change shows without that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from textmill.credentials import WEB, public
+from textmill.fingerprint import fingerprint
+from textmill.tasks.context import Context
+from textmill.tasks.remote.objects import ObjectStore
+
+
+@dataclass(frozen=True)
+class Remote:
+    name: str
+    version: str
+    size: int
+    download: Callable[[Path], None] = field(repr=False)
+    format: str | None = None
+    """Of the download, where the name does not tell."""
+    since: str | None = None
+    """For a table with a cursor: where this download starts, as `cursor` is for the next."""
+    cursor: str | None = None
+
+
+def list_objects(context: Context, source: str, url: str) -> list[Remote]:
+    store = ObjectStore(url, public(url, context.spec.sources[source].path))
+    # Another query may give other rows under the same tag.
+    link = url.rpartition("@")[2] if url.startswith(WEB) else None
+
+    def download(path: str, target: Path) -> None:
+        with store.explained():
+            store.files.get_file(path, str(target))
+
+    return [
+        # With no version, only a download tells, once for each command.
+        Remote(
+            name,
+            fingerprint(name, link, version or str(context.started_at)),
+            size,
+            partial(download, path),
+        )
+        for path, name, version, size in store.list()
+    ]

@@ -1,0 +1,1 @@
+"""Connections to object stores and to PostgreSQL, which ingest and delivery share."""

@@ -1,0 +1,16 @@
+"""What a training leaves in its folder."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+MODEL, SNAPSHOTS = "model", "snapshots"
+
+
+class Trained(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    history: list[dict[str, float]]
+    recipe: dict[str, Any]
+    rows: int
+    summary: str
