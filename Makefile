@@ -1,17 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+EXTRAS := thai,japanese,cluster,postgres,s3,gcs,https
 DEMO := examples/demo/pipeline.yaml
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install install-gpu demo test test-slow lint bench
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "textmill needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,thai,japanese,cluster,postgres,s3,gcs,https]'
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
+	$(PIP_INSTALL) --editable '.[dev,$(EXTRAS)]'
 	touch $@
+
+# The two builds of ONNX Runtime share their files, so both go before one is installed.
+install-gpu: .venv/bin/python
+	$(PIP_INSTALL) --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(PIP_INSTALL) 'onnxruntime-gpu[cuda,cudnn]'
 
 demo: install
 	$(BIN)/textmill run $(DEMO)
@@ -29,8 +39,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS := scoring processes training time_to_accuracy large_night features
+BENCHMARKS := scoring processes training time_to_accuracy large_night features delivery cluster
 
 bench: install
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(PIP_INSTALL) --editable '.[bench]'
 	for each in $(BENCHMARKS); do $(BIN)/python benchmarks/$$each.py || exit; done

@@ -5,7 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import MINILM, command_seconds, data_file, print_table, write_pipeline
+from harness import MINILM, command_seconds, data_file, write_pipeline
+from timing import print_table
 
 from textmill import Pipeline
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import harness
+import timing
 
 TESTS = str(Path(__file__).parent.parent / "tests")
 
@@ -30,5 +30,5 @@ if __name__ == "__main__":
         run.compare()
     counts = {f"kill -9 in {stage}": count for stage, count in run.kills.items()} | run.faults
     counts["whole reads by another client"] = run.reads
-    harness.print_table(["fault", "times"], [[name, str(count)] for name, count in counts.items()])
+    timing.print_table(["fault", "times"], [[name, str(count)] for name, count in counts.items()])
     print("Every table equals that of the unbroken run.")

@@ -16,6 +16,7 @@ from unittest import mock
 
 import harness
 import ingest
+import timing
 
 from textmill import Pipeline
 from textmill.warehouse.database import Connection, connect
@@ -89,7 +90,7 @@ def readings(root: Path, database: Connection) -> Iterator[Job]:
 
 
 def in_python(command: str, file: Path) -> float:
-    return harness.seconds(getattr(Pipeline.load(file), command))
+    return timing.seconds(getattr(Pipeline.load(file), command))
 
 
 def main(root: Path) -> None:
@@ -122,7 +123,7 @@ def main(root: Path) -> None:
         [title, *(" / ".join(each.get(name, [])) for name in columns)]
         for title, each in times.items()
     ]
-    harness.print_table(["seconds, small / large", *columns], table)
+    timing.print_table(["seconds, small / large", *columns], table)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
-"""What the benchmarks share: their data, a textmill project, and timing in turns."""
+"""What the benchmarks share: their data, a textmill project, and whole processes."""
 
 import csv
 import os
 import random
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,12 +68,6 @@ def write_pipeline(folder: Path, **keys: object) -> Path:
     return path
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def reach(pipeline: Pipeline, goal: Goal) -> list[StageRun]:
     """Without Prefect, for what is not timed."""
     return execute(Context(PipelineFile.read(pipeline.path)), goal)
@@ -97,19 +89,3 @@ def measure_process(*arguments: object) -> Usage:
 def command_seconds(*arguments: object) -> float:
     """A textmill command, as a whole process."""
     return measure_process("-m", "textmill", *arguments).seconds
-
-
-def medians_in_turns(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """Turns spread a machine's changes of speed over all contenders."""
-    measured: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, measure in contenders.items():
-            measured[name].append(measure())
-            print(f"{name}: {measured[name][-1]:.1f}", file=sys.stderr)
-    return {name: statistics.median(values) for name, values in measured.items()}
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-    print()

@@ -17,6 +17,7 @@ from pathlib import Path
 import harness
 import openpyxl
 import pyarrow as pa
+import timing
 
 from textmill import Pipeline
 from textmill.warehouse.database import Connection, connect
@@ -113,7 +114,7 @@ def measure(database: Connection, kind: str, folder: Path) -> list[str]:
     if kind == "csv":
         copy = f"copy (from {literal(path)}) to {literal(folder / 'peer.parquet')}"
         contenders["DuckDB"] = partial(timed, [], "-c", f"import duckdb; duckdb.sql({copy!r})")
-    ours, *peer = harness.medians_in_turns(contenders, ROUNDS if kind == "csv" else 1).values()
+    ours, *peer = timing.medians_in_turns(contenders, ROUNDS if kind == "csv" else 1).values()
     stored = Pipeline.load(file).status().sources["data"]
     assert [(stored,)] == database.sql("select count(*) from rows").fetchall()
     figures = f"{path.stat().st_size / 1e6:,.0f}", f"{ours:.1f}", f"{max(peaks):,.0f}"
@@ -130,7 +131,7 @@ def main(wanted: list[str]) -> None:
                     table.append(measure(database, kind, Path(folder)))
                 print(table[-1], file=sys.stderr)
     header = ["format", "file, MB", "seconds", "peak memory, MB", "DuckDB's `COPY`, seconds"]
-    harness.print_table(header, table)
+    timing.print_table(header, table)
 
 
 if __name__ == "__main__":

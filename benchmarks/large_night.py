@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 import harness
+import timing
 
 from textmill import Pipeline
 from textmill.warehouse.database import connect
@@ -54,10 +55,10 @@ def main(millions: int) -> None:
         peaks.append(usage.megabytes)
         return usage.seconds
 
-    (seconds,) = harness.medians_in_turns({"night": night}, ROUNDS).values()
+    (seconds,) = timing.medians_in_turns({"night": night}, ROUNDS).values()
     print(f"Catching up took {first.seconds:.0f} s and {first.megabytes:,.0f} MB.", file=sys.stderr)
     row = [f"{millions} million", f"{seconds:.1f}", f"{max(peaks):,.0f}"]
-    harness.print_table([f"{NEW_ROWS:,} new rows on top of", "seconds", "peak memory, MB"], [row])
+    timing.print_table([f"{NEW_ROWS:,} new rows on top of", "seconds", "peak memory, MB"], [row])
 
 
 if __name__ == "__main__":

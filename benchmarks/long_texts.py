@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import harness
+import timing
 import yaml
 
 from textmill import Pipeline
@@ -23,4 +24,4 @@ if __name__ == "__main__":
             )
             pipeline.train()
             rows.append([way, f"{pipeline.sql(latest)['value'][0].as_py():.1%}"])
-    harness.print_table(["`long_text`", "accuracy"], rows)
+    timing.print_table(["`long_text`", "accuracy"], rows)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import duckdb
 import harness
+import timing
 
 from textmill import Pipeline
 
@@ -27,7 +28,7 @@ def query_seconds(folder: Path) -> float:
         with duckdb.connect(folder / "warehouse/catalog.duckdb", read_only=True) as client:
             client.sql(QUERY).fetchall()
 
-    return min(harness.seconds(read) for _ in range(5))
+    return min(timing.seconds(read) for _ in range(5))
 
 
 def main(root: Path, rows: int) -> None:
@@ -57,7 +58,7 @@ def main(root: Path, rows: int) -> None:
         harness.write_texts(folders[name] / f"inbox/{number:03}.csv", nights[number])
         if whole_process:
             return harness.command_seconds("score", files[name])
-        return harness.seconds(Pipeline.load(files[name]).score)
+        return timing.seconds(Pipeline.load(files[name]).score)
 
     measures = {
         "a query on `predictions`, opening included": lambda name: query_seconds(folders[name]),
@@ -67,9 +68,9 @@ def main(root: Path, rows: int) -> None:
     table = []
     for title, measure in measures.items():
         contenders = {name: partial(measure, name) for name in folders}
-        nightly, at_once = harness.medians_in_turns(contenders, ROUNDS).values()
+        nightly, at_once = timing.medians_in_turns(contenders, ROUNDS).values()
         table.append([title, f"{nightly:.3f} s", f"{at_once:.3f} s", f"{nightly / at_once:.2f}"])
-    harness.print_table(["what", f"after {NIGHTS} nights", "loaded at once", "ratio"], table)
+    timing.print_table(["what", f"after {NIGHTS} nights", "loaded at once", "ratio"], table)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cases
 import harness
+import timing
 import tuning
 
 from textmill import Pipeline
@@ -48,7 +49,7 @@ def night(name: str, texts: list[str], rivals: list[str], rounds: int) -> list[l
 
         contenders = {f"a script with {each}": partial(script, *settings[each]) for each in rivals}
         own = {f"textmill `{each}`": partial(ours, each) for each in ("high", "fast")}
-        times = harness.medians_in_turns(contenders | own, rounds)
+        times = timing.medians_in_turns(contenders | own, rounds)
     title = f"{case.title}, {len(texts):,} rows"
     return [
         [
@@ -68,7 +69,7 @@ def quick_commands() -> list[list[str]]:
     contenders = {
         name: partial(harness.command_seconds, name, *rest) for name, rest in commands.items()
     }
-    times = harness.medians_in_turns(contenders, 3 * ROUNDS)
+    times = timing.medians_in_turns(contenders, 3 * ROUNDS)
     return [[f"`textmill {name}`", f"{time:.2f}"] for name, time in times.items()]
 
 
@@ -105,6 +106,6 @@ def large_night() -> list[list[str]]:
 
 if __name__ == "__main__":
     nights = small_night() + large_night()
-    harness.print_table(["night", "contender", "seconds", "× `high`", "× `fast`"], nights)
+    timing.print_table(["night", "contender", "seconds", "× `high`", "× `fast`"], nights)
     export = ["Export of DistilBERT at `high`, imports included", f"{export_seconds():.0f}"]
-    harness.print_table(["what", "seconds"], [*quick_commands(), export])
+    timing.print_table(["what", "seconds"], [*quick_commands(), export])

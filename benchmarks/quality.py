@@ -18,6 +18,7 @@ import harness
 import learners
 import numpy as np
 import sentence_transformers
+import timing
 import torch
 import transformers
 from scipy import stats
@@ -237,4 +238,4 @@ if __name__ == "__main__":
     seeds = [int(each) for each in sys.argv[1:] if each.isdigit()] or [0, 1, 2]
     tasks = [each for each in sys.argv[1:] if each in CONTESTS] or CONTESTS
     header = ["task", "data", "metric", "textmill", "peer", "peer's learning rate"]
-    harness.print_table(header, [compare(task, seeds) for task in tasks])
+    timing.print_table(header, [compare(task, seeds) for task in tasks])

@@ -7,9 +7,9 @@ import sys
 from functools import partial
 
 import cases
-import harness
 import numpy as np
 import peers
+import timing
 import tuning
 
 from textmill.models.folder import FP32, INT8, STUDENT
@@ -41,13 +41,13 @@ def compare(name: str) -> tuple[list[list[str]], list[list[str]]]:
     }
 
     def rate(title: str, predict: peers.Predict) -> float:
-        return len(texts) / harness.seconds(lambda: outputs.update({title: predict(texts)}))
+        return len(texts) / timing.seconds(lambda: outputs.update({title: predict(texts)}))
 
     for predict in (rivals | own).values():
         predict(data.earlier[:8])
     contenders = {title: partial(rate, title, each) for title, each in (rivals | own).items()}
     rates, tokens = (
-        harness.medians_in_turns(contenders, ROUNDS),
+        timing.medians_in_turns(contenders, ROUNDS),
         scorer.tokenizer.tokens(list(zip(texts))),
     )
     title, table = f"{case.title}, {tokens.lengths.mean():.0f} tokens", []
@@ -77,9 +77,9 @@ def student_figures(name: str, scorer: Scorer, shipped: list[str]) -> list[str]:
 def main(names: list[str]) -> None:
     speeds, students = (sum(each, []) for each in zip(*map(compare, names), strict=True))  # noqa: RUF017
     ratios = ["× OpenVINO", "× dynamic int8", "× fp32", "× library"]
-    harness.print_table(["case", "contender", "rows/s", "same answer", *ratios], speeds)
+    timing.print_table(["case", "contender", "rows/s", "same answer", *ratios], speeds)
     header = ["`fast`", "rows", "by the student", "same answer", "accuracy of fp32", "of `fast`"]
-    harness.print_table(header, students)
+    timing.print_table(header, students)
 
 
 if __name__ == "__main__":

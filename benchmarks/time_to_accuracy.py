@@ -14,6 +14,7 @@ from pathlib import Path
 import harness
 import learners
 import numpy as np
+import timing
 import transformers
 
 from textmill.tasks.train.checkpoint import Checkpoint
@@ -113,7 +114,7 @@ def main() -> None:
         for name in ("banking77/train.csv", "banking77/test.csv")
     )
     table = [ours(train, test), *(peer(train, test, *run) for run in PEER_RUNS)]
-    harness.print_table(
+    timing.print_table(
         ["trainer", "seconds to 92%", "seconds in all", "accuracy at the end"], table
     )
 

@@ -17,6 +17,7 @@ import harness
 import learners
 import numpy as np
 import sentence_transformers
+import timing
 import torch
 import transformers
 from sentence_transformers.sentence_transformer import losses
@@ -129,10 +130,10 @@ def main(words: list[str]) -> None:
     for title, (name, contest) in CONTESTS.items():
         if any(word in title for word in words) or not words:
             contenders = dict(zip((name, "textmill"), contest(), strict=True))
-            peer, ours = harness.medians_in_turns(contenders, ROUNDS).values()
+            peer, ours = timing.medians_in_turns(contenders, ROUNDS).values()
             table.append([title, name, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"])
     precision = name_of(learners.PRECISION)
-    harness.print_table([f"in {precision}", "peer", "its rows/s", "textmill's", "ratio"], table)
+    timing.print_table([f"in {precision}", "peer", "its rows/s", "textmill's", "ratio"], table)
 
 
 if __name__ == "__main__":

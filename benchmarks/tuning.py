@@ -5,8 +5,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-import harness
 import peers
+import timing
 
 from textmill.cores import usable_cores
 
@@ -32,7 +32,7 @@ def _fastest(kind: str, choices: dict[str, list], folder: Path, sample: list[str
     def seconds(**settings: object) -> float:
         predict = peers.PEERS[kind](folder, **settings)
         predict(sample[:4])
-        return harness.seconds(lambda: predict(sample))
+        return timing.seconds(lambda: predict(sample))
 
     # A larger batch would leave a stream with nothing to do.
     choices = choices | {"batch_size": [n for n in choices["batch_size"] if 4 * n <= len(sample)]}

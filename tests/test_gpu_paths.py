@@ -1,6 +1,9 @@
 """The code for GPUs, as far as a CPU can run it. The CPU stands in for the device."""
 
 import inspect
+import subprocess
+import sys
+from pathlib import Path
 
 import core
 import numpy as np
@@ -10,7 +13,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from textmill import UserError
-from textmill.models import gpu, packed
+from textmill.models import choice, gpu, packed
 from textmill.models.folder import FP32, ON_GPU
 from textmill.models.network import Network
 from textmill.models.scorer import Scorer
@@ -168,9 +171,21 @@ def test_each_gpu_engine_agrees_with_fp32(trained, with_a_gpu, name):
     scorer = Scorer(trained.stored / "models/v1")
     rows = scorer.tokenizer.tokens([(text,) for text, _ in ROWS[:100]])
     with scorer.open_engine([FP32]) as exact, scorer.open_engine([name]) as engine:
-        measured = scorer.objective.compare(exact.run(rows), engine.run(rows), rows)
-    assert measured.mean_difference < (1e-5 if "fp32" in name else 0.01)
-    assert "fp32" in name or measured.mean_difference > 1e-6
+        error = np.abs(exact.run(rows) - engine.run(rows)).max()
+    assert error < 1e-4 if "fp32" in name else 1e-4 < error < 0.5
+
+
+@pytest.mark.parametrize("task", ["tag", "pretrain", "embed"])
+def test_rows_of_mixed_lengths_get_their_own_outputs(encoder, as_on_a_gpu, task):
+    learner = core.tiny_learner(encoder, task)
+    network, texts = (
+        learner.network.eval(),
+        [(f"{text} [MASK] " * (i % 9),) for i, (text, _) in enumerate(ROWS[:30])],
+    )
+    rows = learner.job.objective.tokenizer.tokens(texts)
+    expected = network.reference_outputs(rows, learner.rules, lambda _: None)
+    with network.fast(torch.float32):
+        np.testing.assert_allclose(learner.run(rows), expected, atol=1e-4)
 
 
 def night(project, number, rows, **keys):
@@ -182,18 +197,15 @@ def night(project, number, rows, **keys):
 
 
 def only_quick(monkeypatch, quick, spoil=lambda outputs: outputs):
-    """Make one engine of PyTorch's the fastest, whatever its outputs are."""
+    """Make one engine of PyTorch's the fastest, whatever its outputs are beyond its probes."""
     compute = TorchEngine._compute
 
-    def remembered(engine, batch):
-        if engine.name != quick:
-            return compute(engine, batch)
-        if (key := batch.ids.tobytes()) not in known:
-            known[key] = compute(engine, batch)
-        return spoil(known[key]) if len(batch) > 10 else known[key]
+    def spoiled(engine, batch):
+        outputs = compute(engine, batch)
+        return spoil(outputs) if engine.name == quick and len(batch) > 10 else outputs
 
-    known = {}
-    monkeypatch.setattr(TorchEngine, "_compute", remembered)
+    monkeypatch.setattr(TorchEngine, "_compute", spoiled)
+    monkeypatch.setattr(choice, "rows_per_second", lambda engine, _: 1 + (engine.name == quick))
 
 
 def test_auto_takes_the_fastest_and_measures_once(trained, with_a_gpu, monkeypatch, capsys):
@@ -235,3 +247,14 @@ def test_a_gpu_that_no_library_can_use_is_an_error_only_for_cuda(trained, monkey
     assert night(trained, 2, ROWS[:600]) == ["onnx-int8"]
     with pytest.raises(UserError, match="no engine works on the Unusable"):
         night(trained, 3, ROWS[600:610], device="cuda")
+
+
+@pytest.mark.slow
+def test_the_gpu_benchmark_runs_without_prefect_or_duckdb():
+    script = Path(__file__).parent.parent / "benchmarks/gpu.py"
+    bare = "sys.modules.update(dict.fromkeys(['prefect', 'duckdb', 'onnxruntime']))"
+    line = f"import runpy, sys; {bare}; runpy.run_path('gpu.py', run_name='__main__')"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", line, "--tiny"], cwd=script.parent, text=True
+    )
+    assert printed.count("| IMDB |") == 2

@@ -109,3 +109,13 @@ def test_a_mistake_is_named(project, database, options, message):
 def test_a_server_that_is_down_may_be_tried_again(project, database, outage):
     with outage(), pytest.raises(PassingError, match="not currently accepting"):
         source(project, database, query="select 1").ingest()
+
+
+@pytest.mark.parametrize(
+    "password", ["se@cret", "se/cret", "se?cret", "se%cret", "se#cret", "se cret"]
+)
+def test_a_password_that_is_not_encoded_is_in_no_message(project, database, password):
+    path = database.public.replace("://", f"://tester:{password}@")
+    with pytest.raises(UserError) as refusal:
+        project.configure(sources={"data": {"path": path, "query": "select 1"}}).ingest()
+    assert "cret" not in str(refusal.value)

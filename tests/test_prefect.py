@@ -6,11 +6,15 @@ import subprocess
 import sys
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import httpx
+import pyarrow.parquet as pq
 import pytest
+import stores
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
+from prefect.blocks.system import Secret
 from prefect.settings import temporary_settings
 from prefect.workers.process import ProcessWorker
 from project import Project
@@ -191,3 +195,47 @@ def test_the_embedded_server_wants_a_password(trained):
     url = launch._embedded_server()["api.url"]
     assert url.startswith("http://127.0.0.1:")
     assert httpx.post(f"{url}/flow_runs/filter").status_code == 401
+
+
+@pytest.mark.slow
+def test_no_credential_reaches_a_log_a_manifest_or_an_artifact(
+    server, scored, database, s3, bucket, receiver
+):
+    api, environment = server
+    environment = environment | s3.environment | {"DATABASE": database.url, "TOKEN": "link-token"}
+    key = environment.pop("AWS_SECRET_ACCESS_KEY")
+    with temporary_settings({"api.url": environment["PREFECT_API_URL"]}):
+        Secret(value=key).save("s3-key")
+        Secret(value=stores.PASSWORD).save("pg-password")
+    database("create table t as select 77 as id, 'win' as text")
+    bucket.put("in.csv", b"text\nrain\n")
+    with stores.web() as web:
+        web.files["a.csv"] = b"text\nsnow\n"
+        link = web.url.replace("://", "://me:${TOKEN}@") + "/${TOKEN}/a.csv?key=${TOKEN}"
+        sources = {"inbox": "inbox/*.csv", "web": link, "objects": f"{bucket.url}/*.csv"}
+        scored.configure(
+            secrets={"AWS_SECRET_ACCESS_KEY": "s3-key", "PGPASSWORD": "pg-password"},
+            sources=sources | {"rows": {"path": "${DATABASE}", "table": "t"}},
+            score={
+                "from": "select rows.* from rows, (select count(*) from web, objects)",
+                "key": "id",
+                "write_to": [f"{database.public}?user=tester", f"{bucket.url}/out/"],
+            },
+            notify=receiver.url,
+        )
+        results = [scored.command("score", env=environment)]
+        assert database("select id from p_predictions") == ["77"], results[0].stderr
+        wrong = database.url.replace("tester:", "tester:link-token")
+        results.append(scored.command("score", env=environment | {"DATABASE": wrong}))
+        web.status = 403
+        results += [scored.command(each, env=environment) for each in ("score", "status")]
+    assert [each.returncode for each in results] == [0, 2, 2, 1]
+    shown = [results, receiver.received, *(api.all(kind) for kind in ("logs", "artifacts"))]
+    shown += [api.all("flow_runs"), api.all("task_runs")]
+    for path in (each for each in scored.warehouse.rglob("*") if each.is_file()):
+        shown.append(
+            pq.read_table(path).to_pylist() if path.suffix == ".parquet" else path.read_bytes()
+        )
+    assert "password authentication failed" in (everything := str(shown))
+    for secret in (key, "link-token", stores.PASSWORD, quote(stores.PASSWORD, safe="")):
+        assert secret not in everything

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from textmill.models import fidelity, framing
 from textmill.models.batch import Floats, TokenBatch
-from textmill.models.engine import OnnxEngine
 from textmill.models.folder import (
     FP32,
     INT8,
@@ -20,6 +19,7 @@ from textmill.models.folder import (
 )
 from textmill.models.network import Network
 from textmill.models.objectives import objective_class
+from textmill.models.onnx_engine import OnnxEngine
 from textmill.models.scorer import new_engine
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log, track

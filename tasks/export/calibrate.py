@@ -10,8 +10,8 @@ import onnx_ir as ir
 from textmill.cores import usable_cores
 from textmill.models import framing
 from textmill.models.batch import Floats, Ints, TokenBatch
-from textmill.models.engine import OnnxEngine
 from textmill.models.folder import FP32, ModelInfo, graph_path
+from textmill.models.onnx_engine import OnnxEngine
 from textmill.progress import track
 from textmill.tasks.export.graph import operand, save
 from textmill.tasks.export.rewrite import holds_tokens

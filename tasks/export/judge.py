@@ -6,9 +6,10 @@ from pathlib import Path
 
 from textmill.models import fidelity
 from textmill.models.batch import Floats, TokenBatch
-from textmill.models.engine import Engine, OnnxEngine
+from textmill.models.engine import Engine
 from textmill.models.folder import FP32
 from textmill.models.objectives.objective import Limits, Objective
+from textmill.models.onnx_engine import OnnxEngine
 from textmill.progress import log, track
 from textmill.tally import Tally
 from textmill.tasks.export.samples import Samples

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from textmill.models.batch import Floats
-from textmill.models.engine import OnnxEngine
 from textmill.models.folder import INT8, graph_path
 from textmill.models.objectives.objective import Objective
+from textmill.models.onnx_engine import OnnxEngine
 from textmill.progress import log
 from textmill.tally import Tally
 from textmill.tasks.export import quantize

@@ -24,7 +24,9 @@ _CONNECT_SECONDS = 15
 # Classes of SQLSTATE: connections, deadlocks, resources, locks, shutdowns.
 _PASSING_STATES = ("08", "40", "53", "55", "57")
 # For errors with no SQLSTATE: refused connections, and queries that fail while they stream.
-_LASTING = re.compile("password|pg_hba|does not exist|invalid|URI|^ERROR: (?!canceling|deadlock)")
+_LASTING = re.compile(
+    "password|pg_hba|does not exist|invalid|URI|percent|^ERROR: (?!canceling|deadlock)"
+)
 # What follows the cause may quote whole rows.
 _AROUND_THE_CAUSE = re.compile(
     r"^.*?(?=ERROR: )|^[A-Z_]+: (\[libpq\] )?| (Query was|LINE \d+|DETAIL): .*"

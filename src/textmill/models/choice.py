@@ -80,6 +80,12 @@ def _open(scorer: Scorer, candidates: Candidates, name: str) -> Engine:
         raise _UnusableError from error
 
 
+def rows_per_second(engine: Engine, rows: TokenBatch) -> float:
+    start = time.perf_counter()
+    engine.run(rows)
+    return len(rows) / (time.perf_counter() - start)
+
+
 def _measure(
     scorer: Scorer, candidates: Candidates, rows: TokenBatch
 ) -> tuple[dict[str, float], bool]:
@@ -94,9 +100,7 @@ def _measure(
         with suppress(_UnusableError), _open(scorer, candidates, name) as engine:
             # A GPU picks its kernels in the first run.
             outputs = expected if name == _ON_THE_CPU else engine.run(rows)
-            start = time.perf_counter()
-            engine.run(rows)
-            speed = len(rows) / (time.perf_counter() - start)
+            speed = rows_per_second(engine, rows)
             checked = objective.compare(expected, outputs, rows)
             passes = fidelity.is_exact(objective, expected, outputs) or (
                 name in INEXACT and fidelity.keeps(checked, objective.high_limits)

@@ -13,10 +13,11 @@ from textmill.models import fidelity
 from textmill.models.backends import Row
 from textmill.models.batch import TokenBatch
 from textmill.models.cascade import Cascade
-from textmill.models.engine import Engine, OnnxEngine
+from textmill.models.engine import Engine
 from textmill.models.folder import INEXACT, ON_GPU, STUDENT, TORCH, ModelInfo, Probes
 from textmill.models.gpu import gpu_for
 from textmill.models.objectives import objective_class
+from textmill.models.onnx_engine import OnnxEngine
 from textmill.models.tokenizer import Tokenizer
 from textmill.progress import log
 

@@ -44,7 +44,7 @@ class Team:
         """Give all the leader's weights, and return what averages a step's gradients."""
         if self.size == 1:
             return lambda: None
-        shared = nn.parallel.DistributedDataParallel(_LastPass(network), broadcast_buffers=False)
+        shared = nn.parallel.DistributedDataParallel(_LastPass(network), forward_sync_buffers=False)
 
         def share() -> None:
             self._gathered = None

@@ -12,10 +12,11 @@ import torch
 from textmill.models import fidelity, framing
 from textmill.models.batch import Floats, TokenBatch
 from textmill.models.cascade import Cascade, outputs_of_rows
-from textmill.models.engine import Engine, OnnxEngine
+from textmill.models.engine import Engine
 from textmill.models.folder import FP32, INT8, STUDENT, StudentInfo, graph_path
 from textmill.models.network import Network
 from textmill.models.objectives.objective import Objective
+from textmill.models.onnx_engine import OnnxEngine
 from textmill.progress import log, track
 from textmill.tally import Tally
 from textmill.tasks.export.judge import Judge
