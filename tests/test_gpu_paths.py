@@ -253,7 +253,7 @@ def test_a_gpu_that_no_library_can_use_is_an_error_only_for_cuda(trained, monkey
 def test_the_gpu_benchmark_runs_without_prefect_or_duckdb():
     script = Path(__file__).parent.parent / "benchmarks/gpu.py"
     bare = "sys.modules.update(dict.fromkeys(['prefect', 'duckdb', 'onnxruntime']))"
-    line = f"import runpy, sys; {bare}; runpy.run_path('gpu.py', run_name='__main__')"
+    line = f"import runpy, sys; {bare}; runpy.run_path({str(script)!r}, run_name='__main__')"
     printed = subprocess.check_output(
         [sys.executable, "-c", line, "--tiny"], cwd=script.parent, text=True
     )
