@@ -41,7 +41,9 @@ def examine_machine() -> Iterator[Finding]:
     built = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built for CPUs"
     yield Finding("torch", f"{torch.__version__}, {built}")
     if gpus and not torch.version.cuda:
-        yield Finding("problem", f"This PyTorch has no CUDA, so it trains on the CPU. {_GPU_SETUP}")
+        yield Finding(
+            "problem", "This PyTorch has no CUDA, so it trains on the CPU. Install a CUDA build."
+        )
     elif gpus and not torch.cuda.is_available():
         yield Finding(
             "problem", f"The driver is too old for CUDA {torch.version.cuda}. Upgrade it."

@@ -17,7 +17,8 @@ def test_a_gpu_with_cpu_builds_is_explained(monkeypatch, capsys):
     monkeypatch.setattr("textmill.tasks.doctor.visible_gpus", lambda: [Gpu("H100")])
     monkeypatch.setattr(torch.version, "cuda", None)
     assert main(["doctor"]) == 1
-    assert capsys.readouterr().out.count("make install-gpu") == 2
+    printed = capsys.readouterr().out
+    assert "PyTorch has no CUDA" in printed and "make install-gpu" in printed
 
 
 def test_a_pipeline_that_needs_a_gpu_is_explained(scored, textmill):
