@@ -37,7 +37,8 @@ def _load(file: PipelineFile, blocks: dict[str, str]) -> dict[str, str]:
     with temporary_settings(server):
         for name, block in blocks.items():
             try:
-                values[name] = str(Secret.load(block, _sync=True).get())  # type: ignore[call-arg,union-attr]
+                # `get` would read 1234.50 as a number.
+                values[name] = str(Secret.load(block, _sync=True).value.get_secret_value())  # type: ignore[call-arg,union-attr]
             except ValueError:
                 raise UserError(
                     f"The Prefect server has no secret {block!r}, for {name}."

@@ -84,6 +84,11 @@ def test_the_users_column_and_view_outlive_new_columns_and_a_repair(scored, tabl
     )
     assert "2 rows written, 1 deleted" in scored.pipeline.deliver()[0].outcome.summary
     assert delivered(tables) == published(scored) and tables("select * from mine") == ["3|seen"]
+    tables("drop view mine")
+    write_to(scored, tables.url, **{"from": "select id::int as id, text from inbox"}).score()
+    with pytest.raises(UserError, match="your column 'note'"):
+        write_to(scored, tables.url, key="text").score()
+    assert tables("select id + 1, note from p_predictions where note is not null") == ["4|seen"]
 
 
 def test_a_table_that_was_dropped_restored_or_given_a_new_key_is_made_whole(scored, tables):
@@ -255,6 +260,7 @@ def test_an_upload_that_breaks_off_leaves_the_last_table(scored, s3, bucket):
     [
         ("out.csv", {}, "cannot write to"),
         ("warehouse/catalog.duckdb", {}, "inside the warehouse"),
+        ("more/a.parquet", {}, "would read what is delivered"),
         ("a.duckdb", {"key": []}, "set `score.key`"),
         ({"path": "out/", "table": "t"}, {}, "no database"),
         ({"path": "a.duckdb", "tabel": "t"}, {}, "Did you mean 'table'"),
@@ -266,5 +272,6 @@ def test_an_upload_that_breaks_off_leaves_the_last_table(scored, s3, bucket):
     ],
 )
 def test_a_mistake_is_named(scored, place, keys, message):
+    scored.configure(sources={"inbox": "inbox/*.csv", "more": "more/*.parquet"})
     with pytest.raises(UserError, match=message):
         write_to(scored, place, **keys).score()

@@ -37,6 +37,10 @@ def test_each_type_keeps_its_value(project, database):
         "1.25::numeric": 1.25,
         "12345678901234567890123::numeric": "12345678901234567890123",
         "null::numeric": None,
+        "'12.34'::money": 12.34,
+        "4000000000::oid": "4000000000",
+        "array['infinity'::date]": ["infinity"],
+        "7::information_schema.cardinal_number": 7,
         f"'{uuid}'::uuid": uuid,
         f"array['{uuid}'::uuid]": [uuid],
         "'ok'::mood": "ok",
@@ -83,6 +87,9 @@ def test_with_a_cursor_only_the_latest_rows_are_read_and_late_ones_are_found(
             f"{id}|{text}" for id, text in project.rows("select id, text from data order by id")
         ]
         assert stored == database("select id, text from t order by id")
+    database("alter table t add lang text not null default 'en'")
+    pipeline.ingest()
+    assert project.column("select distinct lang from data") == ["en"]
     source(project, database, query="select * from t where id = 50", key="id", cursor="at").ingest()
     assert project.column("select id from data") == [50]
 
@@ -94,6 +101,7 @@ def test_with_a_cursor_only_the_latest_rows_are_read_and_late_ones_are_found(
         ({"table": "nothing"}, 'relation "nothing" does not exist'),
         ({"table": "t; drop table t"}, "not a valid identifier"),
         ({"query": "select nextval('s')"}, "read-only"),
+        ({"query": "select array[[1], [2]] a"}, "arrays of arrays"),
         ({"query": "select 1 a, 2 a"}, "two columns"),
         ({"query": "select 1 / id from t"}, "division by zero"),
         ({"table": "t", "key": "id", "cursor": "idd"}, "Did you mean 'id'"),
@@ -119,3 +127,31 @@ def test_a_password_that_is_not_encoded_is_in_no_message(project, database, pass
     with pytest.raises(UserError) as refusal:
         project.configure(sources={"data": {"path": path, "query": "select 1"}}).ingest()
     assert "cret" not in str(refusal.value)
+
+
+def test_a_forgotten_row_stays_out_of_its_own_table_only(project, database):
+    database(
+        "create table t as select i::numeric as id, i::text as text from generate_series(1, 3) i"
+    )
+    pipeline = source(project, database, table="t", key="id")
+    pipeline.forget("id = '1'")
+    database("insert into t values (4.5, 'new')", "create table u as select 1 as id")
+    pipeline.ingest()
+    assert project.column("select id from data order by 1") == ["2", "3", "4.5"]
+    project.configure(sources={"other": {"path": database.url, "table": "u", "key": "id"}}).ingest()
+    assert project.column("select id from other") == [1]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "host=here password=secret",
+        "jdbc:postgresql://here/a?password=secret",
+        "postgresql+x://here/a?password=secret",
+    ],
+)
+def test_another_notation_is_refused_unquoted(scored, path):
+    for keys in ({"score": {"from": "inbox", "write_to": path}}, {"sources": {"inbox": path}}):
+        with pytest.raises(UserError, match="postgresql://") as refusal:
+            scored.configure(**keys).score()
+        assert "secret" not in str(refusal.value)

@@ -6,6 +6,7 @@ import stores
 from project import stages
 
 from textmill import UserError
+from textmill.cli.app import main
 from textmill.errors import PassingError
 from textmill.extras import MODULES
 
@@ -43,6 +44,7 @@ def test_objects_follow_the_rules_of_files(project, bucket):
     bucket.put("in/deep/b.csv.gz", gzip.compress(b"text\nfour\n"))
     bucket.put("in/_SUCCESS", b"")
     bucket.put("in/", b"")
+    bucket.put("in/.staging/c.csv", b"text\nhalf written\n")
     bucket.put("inner/other.csv", b"text\nnot ours\n")
     pipeline = project.configure(sources={"data": f"{bucket.url}/in"})
     pipeline.ingest()
@@ -118,3 +120,32 @@ def test_an_unknown_scheme_and_a_missing_extra_are_named(project, monkeypatch):
     monkeypatch.setitem(MODULES, "s3", "not_installed")
     with pytest.raises(UserError, match=r"pip install '\.\[s3\]'"):
         project.configure(sources={"data": "s3://b/a.csv"}).ingest()
+
+
+def test_a_new_path_does_not_drop_the_only_copy(project, bucket):
+    for name in ("a.csv", "b.csv", "c.csv"):
+        bucket.put(name, f"text\n{name}\n".encode())
+    for name in ("a.csv", "b.csv"):
+        project.configure(sources={"data": f"{bucket.url}/{name}"}).ingest()
+    bucket.files.delete_object(bucket.name, "b.csv")
+    with pytest.raises(UserError, match="only copy"):
+        project.configure(sources={"data": f"{bucket.url}/c.csv"}).ingest()
+    assert project.records() == [("b.csv",)]
+
+
+def test_a_database_whose_log_was_uploaded_too_is_refused(project, bucket):
+    bucket.put("a.sqlite", b"x")
+    bucket.put("a.sqlite-wal", b"x")
+    with pytest.raises(UserError, match="log beside it"):
+        project.configure(sources={"data": bucket.url}).ingest()
+
+
+def test_a_links_token_is_neither_stored_nor_written_by_init(project, web, monkeypatch, capsys):
+    web.files["secret.csv"] = b"text\none\n"
+    monkeypatch.setenv("TOKEN", "secret")
+    project.configure(sources={"data": web.url + "/a/${TOKEN}.csv"}).ingest()
+    assert project.column("select _file from data") == [f"{web.url}/a/….csv"]
+    assert (
+        main(["init", f"{web.url}/a.csv?token=secret", "-o", str(project.folder / "b.yaml")]) == 2
+    )
+    assert "=secret" not in str(capsys.readouterr())

@@ -11,7 +11,8 @@ _SECRET_VARIABLES = (
     *("PGPASSWORD", "HF_TOKEN"),
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
 )
-_SERVER_OPTIONS = ("host=", "hostaddr=", "port=", "dbname=", "service=")
+_SERVER_OPTIONS = ("host=", "hostaddr=", "port=", "dbname=", "service=", "options=")
+_OTHER_NOTATIONS = re.compile(r"^jdbc:|(^|\s)password\s*=|^\w+\s*=\s*\S+\s+\w+\s*=")
 
 
 def is_url(path: str) -> bool:
@@ -21,6 +22,8 @@ def is_url(path: str) -> bool:
 def public(path: str, written: str) -> str:
     """`path` with no credentials. `written` is that path before its variables were filled in."""
     if not is_url(path):
+        if _OTHER_NOTATIONS.search(path):
+            raise UserError("Write a database's address as postgresql://USER@HOST:PORT/DATABASE.")
         return path
     scheme, _, rest = path.partition("://")
     authority = re.split("[/?#]", rest)[0]
@@ -38,11 +41,22 @@ def public(path: str, written: str) -> str:
             "Write those as %40, %2F, %3F and %23."
         )
     if path.startswith(WEB):
-        rest = urlsplit(path).path
-        # A link's token may be a folder in its path.
-        if rest.count("/") > 1 and rest not in written:
-            rest = f"/…/{rest.rpartition('/')[2]}"
+        rest = "/".join(_as_written(each, written) for each in urlsplit(path).path.split("/"))
+    elif not path.startswith(POSTGRES):
+        rest = re.sub(r"\?\w+=.*", "", rest)
     return f"{scheme}://{host}{rest}"
+
+
+def _as_written(part: str, written: str) -> str:
+    """What a variable puts in a link's path may be a token. An extension tells the format."""
+    extension = re.search(r"(\.[a-zA-Z]\w{0,7}){0,2}$", part)
+    return part if part in written else f"…{extension[0] if extension else ''}"
+
+
+def has_credentials(url: str) -> bool:
+    return is_url(url) and bool(
+        re.search(r"://[^/]*:[^/$][^/]*@|[?&][\w-]*(token|sig|key|password)[\w-]*=[^$]", url, re.I)
+    )
 
 
 def concealed(message: str, url: str) -> str:

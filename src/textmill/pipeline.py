@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -173,7 +174,13 @@ class Pipeline:
             )
         erased = forget(context := self._context(), where, source, dry_run)
         if not dry_run and context.spec.score and context.spec.score.write_to:
-            self._reach("publish", None)
+            try:
+                self._reach("publish", None)
+            except TextmillError as error:
+                raise TextmillError(
+                    "The rows are erased from the warehouse, but a place of score.write_to has "
+                    f"them until a run reaches it. {error}"
+                ) from None
         return erased
 
     def predict(self, texts: str | Sequence[str | Sequence[str | None] | None]) -> pa.Table:
@@ -199,5 +206,9 @@ class Pipeline:
     def health(self) -> Health:
         """Whether the pipeline is doing its job: its runs, its backlog, and its problems."""
         context = self._context()
-        with with_secrets(context.file):
+        with ExitStack() as secrets:
+            try:
+                secrets.enter_context(with_secrets(context.file))
+            except TextmillError as error:
+                log.warning("%s", error)
             return check_health(context)

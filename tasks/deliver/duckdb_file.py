@@ -32,6 +32,9 @@ class _DuckDbTable(Table):
             self.execute(f"create schema if not exists _target.{identifier(self._schema)}")
         return found[0][0] if found else None
 
+    def column_names(self) -> list[str]:
+        return self._workspace.connection.sql(f"from {self.name}").columns
+
     def stage(self, name: str, rows: str) -> str:
         return f"({rows})"
 

@@ -16,10 +16,9 @@ from textmill.files import move_into_place, replacing
 from textmill.fingerprint import fingerprint
 from textmill.tasks.deliver.shipment import Shipment, not_ours
 from textmill.tasks.deliver.targets import Target
-from textmill.tasks.remote.objects import ObjectStore
+from textmill.tasks.remote.objects import INDEX, ObjectStore
 from textmill.warehouse.queries import literal, query
 
-INDEX = "_textmill.json"
 _OUR_FILES = re.compile(r"part-[0-9a-f]{32}\.parquet|\.(waiting|draft)-[0-9a-f]{32}")
 
 
@@ -93,7 +92,8 @@ def deliver_folder(target: Target, shipment: Shipment) -> tuple[int, int]:
 
     with files.explained():
         if INDEX in (present := files.names_in(folder)):
-            owner = json.loads(files.system.cat_file(f"{folder}/{INDEX}")).get("kept_by")
+            found = re.search(rb'"kept_by": ("[^"]*")', files.system.cat_file(f"{folder}/{INDEX}"))
+            owner = json.loads(found[1]) if found else None
             if owner != shipment.owner:
                 raise not_ours(target, owner)
         elif any(not name.startswith(".") for name in present):

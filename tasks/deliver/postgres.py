@@ -68,6 +68,9 @@ class _PostgresTable(Table):
         )
         return found[0][0] if found else None
 
+    def column_names(self) -> list[str]:
+        return list(self._database.stream(f"table {self.name} limit 0").read_all().column_names)
+
     def type_for(self, kind: str) -> str:
         return _conversion(kind, "")[0]
 

@@ -1,7 +1,12 @@
 """The deliver stage: send each place of `score.write_to` what it lacks."""
 
+import re
 import uuid
+from contextlib import suppress
 
+from fsspec.utils import glob_translate
+
+from textmill.credentials import is_url
 from textmill.errors import TextmillError, UserError
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.deliver import duckdb_file, parquet, postgres
@@ -27,10 +32,13 @@ def run(context: Context) -> Outcome:
                 named.add(name := str(target := target_of(context, options)))
                 if not is_behind(context, manifest, options):
                     continue
+                _refuse_a_loop(context, target)
                 written, deleted = _deliver(target, shipment, manifest.deliveries.get(name))
-            except (TextmillError, OSError) as error:
-                known = isinstance(error, TextmillError)
-                errors.append(error if known else TextmillError(f"Cannot write {name}: {error}"))  # type: ignore[arg-type]
+            except TextmillError as error:
+                errors.append(error)
+                continue
+            except OSError as error:
+                errors.append(TextmillError(f"Cannot write {name}: {error}"))
                 continue
             with store.commit() as latest:
                 latest.deliveries[name] = shipment.as_delivered()
@@ -50,6 +58,23 @@ def run(context: Context) -> Outcome:
                 latest.deliveries = {k: v for k, v in latest.deliveries.items() if k in named}
     rows = sum(part.rows for part in shipment.parts)
     return Outcome("; ".join(summaries) or "nothing to send", rows_in=rows, rows_computed=sent)
+
+
+def _refuse_a_loop(context: Context, target: Target) -> None:
+    """Predictions that a source reads would be scored again, night after night."""
+    if target.table:
+        return
+    file = target.address + "/part-0.parquet" * (target.kind == "parquet folder")
+
+    def reads_it(written: str) -> bool:
+        with suppress(UserError):
+            path = context.file.expand(written).rstrip("/")
+            path = path if is_url(path) else str((context.file.folder / path).resolve())
+            return f"{file}/".startswith(f"{path}/") or bool(re.match(glob_translate(path), file))
+        return False
+
+    for name in (name for name, source in context.spec.sources.items() if reads_it(source.path)):
+        raise UserError(f"The source {name!r} would read what is delivered to {target}.")
 
 
 def _deliver(target: Target, shipment: Shipment, earlier: Delivery | None) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 
 from pydantic import BaseModel, ValidationError
 
+from textmill.errors import UserError
 from textmill.tasks.deliver.shipment import Shipment, not_ours
 from textmill.tasks.deliver.targets import Target
 from textmill.warehouse.manifest import Delivery
@@ -37,6 +38,9 @@ class Table(ABC):
         """None if nothing has this name."""
 
     @abstractmethod
+    def column_names(self) -> list[str]: ...
+
+    @abstractmethod
     def stage(self, name: str, rows: str) -> str:
         """From a query of the warehouse to SQL that reads its rows in this database."""
 
@@ -58,7 +62,7 @@ def deliver_table(
     columns = {column: table.type_for(kind) for column, kind in shipment.types.items()}
     mark = _Mark(kept_by=shipment.owner, state=shipment.state, key=shipment.key, columns=columns)
     rows, gone = shipment.rows(shipment.parts), None
-    has_key = bool(found and _key_types(found) == _key_types(mark))
+    has_key = bool(found and found.key == mark.key)
     if found and has_key and earlier and (found.state, found.columns) == (earlier.state, columns):
         rows, gone = shipment.changes_since(earlier)
     shipment.require_keys(rows)
@@ -67,8 +71,9 @@ def deliver_table(
         table.execute(f"create table {name} ({listed})")
     else:
         if not has_key:
+            _require_only_ours(table, target, found)
             table.set_key([])
-        _change_columns(table, found.columns, columns)
+        _change_columns(table, found, mark)
     table.execute(f"comment on table {name} is {literal(mark.model_dump_json())}")
     if not has_key:
         deleted = table.execute(f"delete from {name}")
@@ -93,16 +98,31 @@ def _mark_of(table: Table, target: Target, owner: str) -> _Mark | None:
     return mark
 
 
-def _key_types(mark: _Mark) -> list[tuple[str, str]]:
-    return [(name, mark.columns[name]) for name in mark.key]
+def _require_only_ours(table: Table, target: Target, found: _Mark) -> None:
+    # PostgreSQL shortens long names.
+    if theirs := [
+        n
+        for n in table.column_names()
+        if not any(c == n or (len(n.encode()) > 59 and c.startswith(n)) for c in found.columns)
+    ]:
+        raise UserError(
+            f"A new score.key would empty the table {target}, with your column {theirs[0]!r}. "
+            "Name another table, or drop that column."
+        )
 
 
-def _change_columns(table: Table, old: dict[str, str], new: dict[str, str]) -> None:
-    """The table itself stays, with its grants and indexes."""
-    for name in (each for each in old if old[each] != new.get(each)):
-        table.execute(f"alter table {table.name} drop column if exists {identifier(name)}")
-    for name in (each for each in new if new[each] != old.get(each)):
-        table.execute(f"alter table {table.name} add column {identifier(name)} {new[name]}")
+def _change_columns(table: Table, found: _Mark, mark: _Mark) -> None:
+    """The table itself stays, with its grants, and so do its rows."""
+    old, new, alter = found.columns, mark.columns, f"alter table {table.name}"
+    for name in (each for each in old | new if old.get(each) != new.get(each)):
+        column = identifier(name)
+        if name in mark.key and found.key == mark.key:
+            table.execute(f"{alter} alter {column} type {new[name]} using {column}::{new[name]}")
+            continue
+        if name in old:
+            table.execute(f"{alter} drop column if exists {column}")
+        if name in new:
+            table.execute(f"{alter} add column {column} {new[name]}")
 
 
 def _upsert(table: Table, mark: _Mark, rows: str, gone: str | None) -> tuple[int, int]:

@@ -145,12 +145,13 @@ def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool 
         or changes.view_settings != stored.view_settings
         or not used_in_queries(context, name).isdisjoint(map(str.casefold, stored.ambiguous))
     )
-    if options.cursor:
-        changes.mode = "mirror" if read_again or repointed else "append"
     if name not in context.listings:
-        since = stored.cursor if changes.mode == "append" else None
-        context.listings[name] = list_files(context, name, path, since)
+        context.listings[name] = list_files(
+            context, name, path, None if read_again else stored.cursor
+        )
     files = context.listings[name]
+    if options.cursor:
+        changes.mode = "append" if files[0].remote and files[0].remote.since else "mirror"
     if to_read:
         # If the stage is tried again, it lists them again.
         del context.listings[name]

@@ -4,7 +4,7 @@ from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import kept_as_written, never_decimal, used_in_queries
-from textmill.warehouse.manifest import SOURCE_COLUMNS, Part, SourcePart
+from textmill.warehouse.manifest import SOURCE_COLUMNS, Part, SourcePart, StoredSource
 from textmill.warehouse.queries import identifier
 from textmill.warehouse.readings import READINGS, Reading, type_of
 from textmill.warehouse.workspace import Workspace
@@ -77,8 +77,9 @@ def _fitting(workspace: Workspace, values: str, candidates: list[str]) -> list[s
 class Typing:
     """Chooses how the view of one source reads each column."""
 
-    def __init__(self, context: Context, workspace: Workspace, name: str, parts: list[SourcePart]):
-        self._workspace, self._name, self._parts = workspace, name, parts
+    def __init__(self, context: Context, workspace: Workspace, name: str, source: StoredSource):
+        self._workspace, self._name, self._parts = workspace, name, source.parts
+        self._numbers = {column.casefold() for column in source.numbers}
         self._options = context.spec.sources[name]
         self._as_written = {column.casefold() for column in kept_as_written(context, name)}
         self._never_decimal = never_decimal(context)
@@ -138,6 +139,8 @@ class Typing:
             return False
         if texts and column.casefold() in self._never_decimal and name != "integer":
             return False
+        if column.casefold() in self._numbers:
+            return name in ("integer", "decimal point")
         return reading.kind in ("date", "timestamp") or not any(part.typed for part in texts)
 
     def _is_ambiguous(self, column: str, fitting: list[str]) -> bool:

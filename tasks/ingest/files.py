@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from textmill.credentials import POSTGRES, is_url
+from textmill.credentials import POSTGRES, WEB, is_url
 from textmill.errors import UserError
 from textmill.files import replacing
 from textmill.fingerprint import file_digest, fingerprint
@@ -20,11 +20,14 @@ from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
 from textmill.tasks.ingest import archives
 from textmill.tasks.ingest.remote import Remote, list_objects
+from textmill.tasks.remote.objects import INDEX, ObjectStore
+from textmill.warehouse.manifest import Cursor
 
 # Hidden files, Office's lock files, and markers such as Spark's _SUCCESS.
-_NOT_DATA = (".", "~$", "_SUCCESS", "_textmill.json", "__MACOSX")
+_NOT_DATA = (".", "~$", "_SUCCESS", INDEX, "__MACOSX")
 # A database's latest rows may be in its log only.
 _DATABASE_LOGS = ("-wal", ".wal")
+_DATABASES = (".db", ".ddb", ".duckdb", ".sqlite", ".sqlite3")
 _DATABASE_EXTRAS = (*_DATABASE_LOGS, "-shm", "-journal")
 _DOWNLOADS_AT_ONCE, _BYTES_FOR_A_TRIAL = 8, 100e6
 
@@ -54,7 +57,7 @@ def _has_bytes(path: str) -> bool:
     return os.path.isfile(path) and Path(path).stat().st_size > 0  # noqa: PTH113 (a name may be too long)
 
 
-def list_files(context: Context, source: str, pattern: str, since: str | None) -> list[File]:
+def list_files(context: Context, source: str, pattern: str, since: Cursor | None) -> list[File]:
     """`since` is where a table with a cursor is read from."""
     options = context.spec.sources[source]
     if pattern.startswith(POSTGRES):
@@ -80,7 +83,10 @@ def list_files(context: Context, source: str, pattern: str, since: str | None) -
 def still_exists(context: Context, name: str) -> bool:
     """Whether the file of this name, or its archive, could be read again."""
     outer = _split_at_archive(context.file.folder, name)[0]
-    return is_url(name) or (context.file.folder / outer).exists()
+    if not is_url(name):
+        return (context.file.folder / outer).exists()
+    # A web file's name is not its whole address.
+    return not name.startswith(WEB) and ObjectStore(outer, outer).has(outer)
 
 
 def _split_at_archive(root: Path, pattern: str) -> tuple[str, str]:
@@ -126,8 +132,7 @@ def _data_files(context: Context, names: list[str]) -> list[str]:
                 entry.name
                 for entry in entries
                 if entry.is_file()
-                and not entry.name.startswith(_NOT_DATA)
-                and not entry.name.endswith(_DATABASE_EXTRAS)
+                and _is_data(entry.name)
                 and not (entry.is_symlink() and Path(entry).resolve().is_relative_to(warehouse))
                 and not (entry.name == context.file.path.name and Path(entry) == context.file.path)
             }
@@ -137,14 +142,29 @@ def _data_files(context: Context, names: list[str]) -> list[str]:
 
 
 def _remote(context: Context, source: str, pattern: str) -> Iterator[File]:
+    # As on a disk, a hidden folder is read only if the path names it.
+    named = set(pattern.split("/"))
     for remote in list_objects(context, source, pattern):
-        if not PurePosixPath(remote.name).name.startswith(_NOT_DATA):
-            yield _as_file(context, source, remote)
+        *folders, name = remote.name.split("/")
+        if any(each.startswith(".") for each in set(folders) - named) or not _is_data(name):
+            continue
+        if name.lower().endswith(_DATABASES) and not pattern.startswith(WEB):
+            store = ObjectStore(remote.name, remote.name)
+            if any(store.has(remote.name + each, empty=False) for each in _DATABASE_LOGS):
+                raise UserError(
+                    f"{remote.name} has a log beside it, which may hold its latest rows. Close "
+                    "the database, and upload it again without one."
+                )
+        yield _as_file(context, source, remote)
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith(_NOT_DATA) and not name.endswith(_DATABASE_EXTRAS)
 
 
 def _as_file(context: Context, source: str, remote: Remote) -> File:
     known = context.digests.of_remote(f"{source} {remote.name}", remote.version)
-    path = context.store.folder / "cache/downloads" / fingerprint(remote.version, remote.since)
+    path = context.store.folder / "cache/downloads" / fingerprint(remote.version, str(remote.since))
     return File(remote.name, *(known or (remote.version, remote.size)), path, remote=remote)
 
 

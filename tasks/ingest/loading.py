@@ -19,6 +19,7 @@ from textmill.tasks.ingest.columns import describe
 from textmill.tasks.ingest.files import File, unpack
 from textmill.tasks.ingest.readers import reader_for
 from textmill.tasks.ingest.readers.request import Request
+from textmill.tasks.ingest.remote import TABLE
 from textmill.tasks.ingest.sampling import records_to_read
 from textmill.tasks.ingest.spool import Spool
 from textmill.warehouse.manifest import SOURCE_COLUMNS, Load, SourcePart, StoredSource
@@ -95,8 +96,8 @@ class Loader:
                 rejected.clear()
 
         options = self._options
-        if file.remote and file.remote.format:
-            options = options.model_copy(update={"format": file.remote.format})
+        if file.remote and file.name == TABLE:
+            options = options.model_copy(update={"format": "arrow"})
         request = Request(file.name, path, options, self._expected, reject)
         reader = reader_for(request)
         # Inferring a type takes longer than reading a small file.

@@ -10,19 +10,16 @@ from textmill.credentials import public
 from textmill.errors import UserError, did_you_mean
 from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.remote import Remote
+from textmill.tasks.ingest.remote import TABLE, Remote
 from textmill.tasks.ingest.sampling import records_to_read
 from textmill.tasks.remote.postgres import Transaction, transaction
+from textmill.warehouse.manifest import Cursor
 from textmill.warehouse.queries import identifier, literal, query
 
-FILE_NAME = "postgresql"
 WINDOW_ROWS = 10_000
 """With a cursor, the latest rows are read again, since a slow commit may land among them."""
-_PLAIN_TYPES = (
-    *(pa.bool_(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()),
-    *(pa.string(), pa.binary(), pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")),
-)
-_TYPE_NAME = b"ADBC:postgresql:typname"
+_PLAIN_TYPES = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "bytea"}
+_TIMES = {"date", "timestamp without time zone", "timestamp with time zone"}
 
 
 class _Rows:
@@ -35,17 +32,20 @@ class _Rows:
             raise UserError(f"The source {source!r} needs a `table` or a `query`.")
         selected = (options.query or f"table {database.quoted(str(options.table))}").strip()
         self._all = f"({selected.rstrip(';')}\n) _rows"
-        self._schema = database.stream(f"select * from {self._all} limit 0").read_all().schema
-        if len(set(names := self._schema.names)) < len(names):
+        names = database.stream(f"select * from {self._all} limit 0").read_all().column_names
+        if len(set(names)) < len(names):
             raise UserError(f"The query of the source {source!r} has two columns of one name.")
+        types = ", ".join(f"pg_typeof(coalesce({identifier(each)}, null))::text" for each in names)
+        (found,) = database.rows(query("ingest/postgres_types", types=types, rows=self._all))
+        self.types: dict[str, str] = dict(zip(names, found[2:], strict=True))
+        self.shape = fingerprint(self._all, options.cursor, names, found)
 
     def _column(self, name: str) -> str:
-        names = self._schema.names
-        if found := [each for each in names if each.casefold() == name.casefold()]:
+        if found := [each for each in self.types if each.casefold() == name.casefold()]:
             return f"_rows.{identifier(found[0])}"
         raise UserError(
-            f"The source {self._source!r} has no column {name!r}, only {', '.join(names)}."
-            f"{did_you_mean(name, names)}"
+            f"The source {self._source!r} has no column {name!r}, only {', '.join(self.types)}."
+            f"{did_you_mean(name, self.types)}"
         )
 
     def _since(self, start: str | None) -> str:
@@ -69,40 +69,37 @@ class _Rows:
         ((*figures, size),) = self._database.rows(
             query("ingest/postgres_checksum", rows=self._since(start))
         )
-        return fingerprint(self._all, str(self._schema), figures), size
+        return fingerprint(figures), size
 
     def stream(self, start: str | None, limit: int | None) -> pa.RecordBatchReader:
         rows = self._since(start)
+        for name in (each for each, kind in self.types.items() if kind.endswith("[]")):
+            nested = f"(select * from {rows}) _rows where array_ndims({identifier(name)}) > 1"
+            if self._database.rows(f"select 1 from {nested} limit 1"):
+                raise UserError(
+                    f"The column {name!r} of the source {self._source!r} has arrays of arrays. "
+                    "Cast it to text in a `query`, or leave it out."
+                )
         columns = ", ".join(
-            f"{self._value(each, rows)} as {identifier(each.name)}" for each in self._schema
+            f"{_value(f'_rows.{identifier(name)}', kind)} as {identifier(name)}"
+            for name, kind in self.types.items()
         )
         # Rows that did not change then keep their `_row`.
         if key := ", ".join(map(self._column, self._options.key)):
             rows += f" order by {key}"
         return self._database.stream(f"select {columns} from {rows} limit {literal(limit)}")
 
-    def _value(self, field: pa.Field, rows: str) -> str:
-        """What Parquet has no type for is read as PostgreSQL writes it."""
-        column, kind = f"_rows.{identifier(field.name)}", field.type
-        if (field.metadata or {}).get(_TYPE_NAME) == b"numeric":
-            ((name,),) = self._database.rows(query("ingest/numeric_type", column=column, rows=rows))
-            return f"{column}::{name}"
-        if pa.types.is_temporal(kind):
-            return (
-                f"case when isfinite({column}) then {column} end"
-                if _is_plain(field)
-                else (f"{column}::text")
-            )
-        if pa.types.is_list(kind):
-            return column if _is_plain(kind.value_field) else f"{column}::text[]"
-        return column if _is_plain(field) else f"{column}::text"
+
+def _value(column: str, kind: str) -> str:
+    """What Parquet has no exact type for is read as PostgreSQL writes it."""
+    if kind.removesuffix("[]") in _PLAIN_TYPES:
+        return column
+    if kind in _TIMES:
+        return f"case when isfinite({column}) then {column} end"
+    return f"{column}{'::numeric' * (kind == 'money')}::text{'[]' * kind.endswith('[]')}"
 
 
-def _is_plain(field: pa.Field) -> bool:
-    return field.type in _PLAIN_TYPES and _TYPE_NAME not in (field.metadata or {})
-
-
-def list_table(context: Context, source: str, url: str, since: str | None) -> Remote:
+def list_table(context: Context, source: str, url: str, stored: Cursor | None) -> Remote:
     name = public(url, context.spec.sources[source].path)
     limit = records_to_read(context.limit) if context.limit else None
 
@@ -111,14 +108,19 @@ def list_table(context: Context, source: str, url: str, since: str | None) -> Re
         with transaction(url, name, read_only=True) as database:
             yield _Rows(context, source, database)
 
+    with opened() as rows:
+        cursor = Cursor(shape=fingerprint(name, rows.shape), start=rows.window_start())
+        checksum, size = ("trial", 0) if limit else rows.checksum(cursor.start)
+    since = stored if stored and stored.shape == cursor.shape else None
+
     def download(target: Path) -> None:
         with opened() as rows:
-            batches, options = rows.stream(since, limit), pa.ipc.IpcWriteOptions(compression="lz4")
+            batches = rows.stream(since.start if since else None, limit)
+            options = pa.ipc.IpcWriteOptions(compression="lz4")
             with pa.ipc.new_stream(target, batches.schema, options=options) as writer:
                 for batch in batches:
                     writer.write(batch)
 
-    with opened() as rows:
-        cursor = rows.window_start()
-        checksum, size = ("trial", 0) if limit else rows.checksum(cursor)
-    return Remote(FILE_NAME, fingerprint(name, checksum), size, download, "arrow", since, cursor)
+    numbers = [column for column, kind in rows.types.items() if kind in ("numeric", "money")]
+    version = fingerprint(cursor.shape, checksum)
+    return Remote(TABLE, version, size, download, since, cursor, numbers)

@@ -9,6 +9,10 @@ from textmill.credentials import WEB, public
 from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context
 from textmill.tasks.remote.objects import ObjectStore
+from textmill.warehouse.manifest import Cursor
+
+TABLE = "postgresql"
+"""The name of a table's one file."""
 
 
 @dataclass(frozen=True)
@@ -17,11 +21,10 @@ class Remote:
     version: str
     size: int
     download: Callable[[Path], None] = field(repr=False)
-    format: str | None = None
-    """Of the download, where the name does not tell."""
-    since: str | None = None
-    """For a table with a cursor: where this download starts, as `cursor` is for the next."""
-    cursor: str | None = None
+    since: Cursor | None = None
+    """For a table: where this download starts, as `cursor` is for the next."""
+    cursor: Cursor | None = None
+    numbers: list[str] = field(default_factory=list)
 
 
 def list_objects(context: Context, source: str, url: str) -> list[Remote]:

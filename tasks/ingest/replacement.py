@@ -65,11 +65,13 @@ class Replacement:
         earlier = [
             each for each in self._loads.values() if not each.current and each.file == old.file
         ]
-        self._shared_rows(earlier, new, key=[])
+        # A table's last load has all the rows that its cursor reads again.
+        self._shared_rows([old] if self._options.cursor else earlier, new, key=[])
         shared, with_last = self._workspace.rows(
             f"select count(*), count_if(load_of(_order) = {old.number}) from _shared"
         )[0]
-        if shared and (2 * shared >= new.rows or 2 * with_last >= old.rows > 0):
+        continues = 2 * shared >= new.rows or 2 * with_last >= old.rows > 0
+        if shared and (continues or self._options.cursor):
             self._workspace.connection.execute("insert into _superseded select _order from _shared")
             for number, count in self._workspace.rows(
                 "select load_of(_order), count(*) from _shared group by all"

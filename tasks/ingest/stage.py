@@ -48,7 +48,11 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
     with Workspace.open(context.store) as workspace:
         loaded = Loader(context, workspace, name, stored).load(files)
         _refuse_side_files(name, changes.path, loaded)
-        drop_forgotten(context, workspace, changes.stored_name, loaded)
+        drop_forgotten(context, workspace, changes, loaded)
+        for remote in (file.remote for file in files[:1]):
+            source.cursor, source.numbers = (
+                (remote.cursor, remote.numbers) if remote else (None, [])
+            )
         if {load.digest for load in loaded.loads.values()} - {load.digest for load in stored.loads}:
             source.changed_at = context.started_at
         source.loads += loaded.loads.values()
@@ -69,7 +73,7 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
         _require_vital_columns(context, name, names, loaded)
         if names:
             source.key = [find_column(names, each, f"sources.{name}.key") for each in options.key]
-            typing = Typing(context, workspace, name, source.parts)
+            typing = Typing(context, workspace, name, source)
             source.columns = typing.choose(names, stored.columns)
             source.ambiguous = typing.ambiguous
         if context.limit:
@@ -80,7 +84,6 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
         source.overridden = count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings
-        source.cursor = next((each.remote.cursor for each in files if each.remote), source.cursor)
         with workspace.commit() as manifest:
             manifest.sources.pop(changes.stored_name, None)
             manifest.sources[name] = source

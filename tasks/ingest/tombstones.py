@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from textmill.tasks.context import Context
+from textmill.tasks.ingest.changes import Changes
 from textmill.tasks.ingest.columns import describe
 from textmill.tasks.ingest.loading import Loaded
+from textmill.tasks.ingest.remote import TABLE
 from textmill.warehouse.manifest import Load, SourcePart
 from textmill.warehouse.queries import identifier, literal, read_parquet
 from textmill.warehouse.rewriting import blanked
@@ -25,13 +27,16 @@ def identity(present: Iterable[str], columns: Sequence[str]) -> str:
     return f"md5(concat({', '.join([literal(''), *values])}))::uuid"
 
 
-def drop_forgotten(context: Context, workspace: Workspace, name: str, loaded: Loaded) -> None:
+def drop_forgotten(
+    context: Context, workspace: Workspace, changes: Changes, loaded: Loaded
+) -> None:
     # A trial has a warehouse of its own, in which they must not return either.
     real, loads = Store(context.file.warehouse, context.spec.name), list(loaded.loads.values())
     for other, source in real.read().sources.items():
         # The same files may come under a new name.
-        if other != name and (
+        if other != changes.stored_name and (
             other in context.spec.sources
+            or (TABLE in loaded.loads and source.reading_settings != changes.reading_settings)
             or loaded.loads.keys().isdisjoint(each.file for each in source.loads)
         ):
             continue

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from textmill.credentials import is_url
+from textmill.credentials import has_credentials, is_url
 from textmill.errors import UserError
 from textmill.spec.schema import check_pipeline_name
 from textmill.tasks.init import guess
@@ -17,6 +17,11 @@ from textmill.warehouse.queries import identifier, literal
 
 def write_pipeline(data: str, output: Path, encoding: str) -> str:
     """Write the file, and return its text."""
+    if has_credentials(data):
+        raise UserError(
+            "That address has a secret, which the pipeline file must not. Put the secret in a "
+            "variable, and write ${VARIABLE} in its place, within single quotes."
+        )
     if output.exists():
         raise UserError(f"{output} exists already. Name another file with --output.")
     output = output.resolve()

@@ -2,13 +2,15 @@
 
 import glob
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from textmill.credentials import WEB, concealed
 from textmill.errors import PassingError, TextmillError, UserError
 from textmill.extras import require_extra
 
+INDEX = "_textmill.json"
+"""Lists the files of a folder that predictions are delivered to."""
 _EXTRAS = {"s3": "s3", "gs": "gcs", "https": "https", "http": "https", "hf": None}
 # What each kind of store changes whenever an object's content changes.
 _VERSION_FIELDS = ("ETag", "generation", "blob_id", "Last-Modified")
@@ -69,6 +71,11 @@ class ObjectStore:
         if lasts:
             return UserError(f"Cannot use {self.name} ({cause}). Check it, and its credentials.")
         return PassingError(f"Cannot reach {self.name} ({cause}).")
+
+    def has(self, url: str, empty: bool = True) -> bool:
+        with self.explained(), suppress(FileNotFoundError):
+            return bool(self.files.info(url)["size"] or empty)
+        return False
 
     def list(self) -> Iterator[tuple[str, str, list[object] | None, int]]:
         """Each object's address, name, version (if the store tells one) and size."""

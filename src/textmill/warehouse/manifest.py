@@ -60,6 +60,13 @@ class Tombstones(BaseModel):
     hashes: Part
 
 
+class Cursor(BaseModel):
+    start: str | None
+    """The value from which the next run reads."""
+    shape: str
+    """The fingerprint of the table and its columns. With another, all rows are read."""
+
+
 class StoredSource(BaseModel):
     path: str = ""
     reading_settings: str = ""
@@ -74,8 +81,9 @@ class StoredSource(BaseModel):
     parts: list[SourcePart] = []
     rejects: list[SourcePart] = []
     overridden: int = 0
-    cursor: str | None = None
-    """The value of the source's `cursor` from which the next run reads."""
+    cursor: Cursor | None = None
+    numbers: list[str] = []
+    """Columns of a database that are stored as text, so that they lose no digit."""
     tombstones: list[Tombstones] = []
     erased_rejects: list[Part] = []
     """Hashes of their raw texts."""
