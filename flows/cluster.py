@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from textmill.cores import usable_cores
-from textmill.errors import PassingError
+from textmill.errors import PassingError, UserError
+from textmill.models.gpu import gpu_for
 from textmill.spec.load import PipelineFile
 from textmill.spec.places import LOCAL
 
@@ -32,7 +33,9 @@ def open_cluster(file: PipelineFile) -> Iterator[Client]:
         if address == LOCAL:
             stack.enter_context(_without_main_script())
             runner = DaskTaskRunner(
-                cluster_kwargs=_local_cluster(cluster.workers or usable_cores())
+                cluster_kwargs=_local_cluster(
+                    cluster.workers or (1 if gpu_for(file.spec.score.device) else usable_cores())
+                )
             )
         else:
             runner = DaskTaskRunner(address=address)
@@ -43,6 +46,9 @@ def open_cluster(file: PipelineFile) -> Iterator[Client]:
             raise PassingError(
                 f"The Dask scheduler at {address} does not answer: {error}"
             ) from None
+        except (TypeError, ValueError) as error:
+            hint = " A tls:// address needs Dask's certificates." * address.startswith("tls")
+            raise UserError(f"Cannot connect to {address}: {error}.{hint}") from None
         yield client
 
 

@@ -116,3 +116,12 @@ def test_locks_that_lock_nothing_are_refused(project, monkeypatch):
     monkeypatch.setattr("fcntl.flock", lambda *_: None)
     with pytest.raises(UserError, match="can be taken again"):
         project.ingest("a.csv", "text\none\n")
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:abc", "tls://127.0.0.1:{}"])
+def test_an_address_that_cannot_work_is_named(scored, address):
+    scored.write("inbox/2.csv", "id,text\n99,win\n")
+    with pytest.raises(UserError, match="Cannot connect"):
+        scored.configure(
+            score={"from": "inbox", "cluster": address.format(servers.free_port())}
+        ).score()

@@ -196,13 +196,17 @@ def night(project, number, rows, **keys):
     )
 
 
+def is_probes(batch):
+    return len(batch) == 6
+
+
 def only_quick(monkeypatch, quick, spoil=lambda outputs: outputs):
     """Make one engine of PyTorch's the fastest, whatever its outputs are beyond its probes."""
     compute = TorchEngine._compute
 
     def spoiled(engine, batch):
         outputs = compute(engine, batch)
-        return spoil(outputs) if engine.name == quick and len(batch) > 10 else outputs
+        return spoil(outputs) if engine.name == quick and not is_probes(batch) else outputs
 
     monkeypatch.setattr(TorchEngine, "_compute", spoiled)
     monkeypatch.setattr(choice, "rows_per_second", lambda engine, _: 1 + (engine.name == quick))
@@ -228,16 +232,19 @@ def test_cuda_skips_what_misses_the_contract_and_never_takes_the_cpu(
     )
 
 
-def test_an_overflow_retires_the_engine_and_its_rows_are_redone(trained, with_a_gpu, monkeypatch):
-    def overflow(outputs):
-        return np.where(np.arange(len(outputs))[:, None] == 1050, np.inf, outputs)
+def test_one_overflow_retires_the_engine_and_its_row_is_redone(trained, with_a_gpu, monkeypatch):
+    only_quick(monkeypatch, "cuda-torch-fp16")
+    assert night(trained, 2, ROWS[:600], device="cuda") == ["cuda-torch-fp16"]
+    only_quick(monkeypatch, "cuda-torch-fp16", lambda outputs: outputs * np.inf)
+    assert night(trained, 3, ROWS[601:602], device="cuda") == ["cuda-onnx-fp32"]
 
-    only_quick(monkeypatch, "cuda-torch-fp16", overflow)
-    (engine,) = night(trained, 2, ROWS[:1100], device="cuda")
-    assert (
-        engine in ON_GPU[1:]
-        and trained.value("select avg((prediction = truth)::int) from predictions") > 0.95
-    )
+
+def test_an_engine_that_fails_is_passed_over(trained, with_a_gpu, monkeypatch):
+    def fail(_):
+        raise torch.OutOfMemoryError
+
+    only_quick(monkeypatch, "cuda-torch-fp16", fail)
+    assert night(trained, 2, ROWS[:600]) != ["cuda-torch-fp16"]
 
 
 def test_a_gpu_that_no_library_can_use_is_an_error_only_for_cuda(trained, monkeypatch):

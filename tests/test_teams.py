@@ -15,15 +15,27 @@ import tiny
 import torch
 from project import stages
 
-from textmill import UserError
+from textmill import TextmillError, UserError
 from textmill.cli.app import main
 from textmill.spec.schema import Train
 from textmill.tasks.train.checkpoint import Checkpoint
 from textmill.tasks.train.devices import count_processes
-from textmill.tasks.train.processes import torchrun_team
+from textmill.tasks.train.member import joined, torchrun_team
 
 # A GPU machine may have none of these.
 BARE = "import sys; sys.modules.update(dict.fromkeys(['prefect', 'duckdb', 'onnxruntime']))"
+DYING = """
+import os
+from textmill.tasks.train.checkpoint import Checkpoint
+
+def dying(checkpoint, network, optimizer, state, save=Checkpoint.save_if_due):
+    checkpoint._due = 0 if state.step == 20 else checkpoint._due
+    save(checkpoint, network, optimizer, state)
+    if state.step == 22:
+        os.kill(os.getpid(), 9)
+
+Checkpoint.save_if_due = dying
+"""
 ROWS = tiny.labelled_rows(260)
 
 
@@ -101,19 +113,11 @@ def curve(folder):
 def test_two_devices_resume_to_the_loss_curve_of_one(labelled, tmp_path, monkeypatch, capsys):
     labelled.pipeline.export_job(tmp_path / "job")
     assert main(["job", "run", str(tmp_path / "job")]) == 0
-    save = Checkpoint.save_if_due
-
-    def dying(checkpoint, network, optimizer, state):
-        checkpoint._due = 0 if state.step == 20 else checkpoint._due
-        save(checkpoint, network, optimizer, state)
-        if state.step == 22:
-            raise KeyboardInterrupt
-
     pipeline = labelled.configure(
         train={"from": "labelled", "epochs": 3, "device": "cpu", "devices": 2}
     )
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checkpoint, "save_if_due", dying)
+    with monkeypatch.context() as patch, pytest.raises(TextmillError, match="status -9"):
+        patch.setenv("PYTHONPATH", str(labelled.write("site/sitecustomize.py", DYING).parent), ":")
         pipeline.train()
     pipeline.train()
     assert "on 2 cpu devices" in (log := capsys.readouterr().err) and "resuming at step 20" in log
@@ -136,8 +140,11 @@ def test_a_job_trains_on_a_bare_machine_and_faces_promotion(labelled, steady, tm
         pipeline.import_job(tmp_path / "job")
     job = (tmp_path / "job").rename(tmp_path / "elsewhere")
     (tmp_path / "base").rename(tmp_path / "hidden")
+    (job / "trained/snapshots/9").mkdir(parents=True)
+    (job / "trained/job.txt").write_text("an earlier job's")
     script = f"{BARE}\nfrom textmill.cli.app import main\nsys.exit(main())"
     subprocess.run([sys.executable, "-c", script, "job", "run", job], check=True)
+    assert not (job / "trained/snapshots").exists()
     (tmp_path / "hidden").rename(tmp_path / "base")
     # Labels go on coming while the job is away.
     labelled.write_csv("labelled/2.csv", "text,label", tiny.labelled_rows(9, seed=3))
@@ -172,7 +179,7 @@ def test_more_gpus_than_there_are_is_an_error_for_cuda_only():
 
 
 if __name__ == "__main__":
-    with torchrun_team("cpu") as team:
+    with joined(team := torchrun_team(), "cpu"):
         found = histories(*sys.argv[1:], team)
     if team.leads:
         Path(sys.argv[2], "histories.json").write_text(json.dumps(found))

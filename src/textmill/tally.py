@@ -15,10 +15,6 @@ class Tally(BaseModel):
     difference: float = 0.0
     squared_difference: float = 0.0
 
-    @classmethod
-    def all_wrong(cls, rows: int) -> Tally:
-        return cls(rows=rows, answers=rows, changed=rows, difference=rows, squared_difference=rows)
-
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: value + getattr(other, name) for name, value in self})
 

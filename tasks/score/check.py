@@ -36,7 +36,12 @@ def accept_or_discard(workspace: Workspace, scorer: Callable[[], Scorer], number
         evidence[name] = [*version.recent_checks.get(name, []), check][-_RUNS_OF_EVIDENCE:]
         objective = scorer().objective
         limits = objective.fast_limits if name == STUDENT else objective.high_limits
-        if miss := fidelity.significant_miss(evidence[name], limits):
+        overflowed = any(part.overflowed for part in version.unchecked if part.engines[0] == name)
+        if (
+            miss := "it overflowed"
+            if overflowed
+            else fidelity.significant_miss(evidence[name], limits)
+        ):
             log.warning("%s misses the contract on recent rows (%s), and is retired.", name, miss)
             missed.append(name)
     with workspace.commit() as manifest:

@@ -79,6 +79,8 @@ def _wait_for_a_worker(client: distributed.Client) -> None:
         raise PassingError(
             f"The Dask cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds."
         ) from None
+    except OSError as error:
+        raise distributed.comm.CommClosedError(error) from None
 
 
 def score_shard(shard: Shard) -> Unchecked:

@@ -56,6 +56,7 @@ class Pending:
 class Computed:
     outputs: pa.RecordBatch
     check: Tally | None
+    overflowed: bool
 
 
 class Computer:
@@ -105,12 +106,10 @@ class Computer:
 
         def finish() -> Computed:
             outputs, engines = wait()
-            checked = check and check(outputs)
-            if not np.isfinite(outputs).all():
-                if self.engine.name not in ON_GPU or not checked:
+            if overflowed := not np.isfinite(outputs).all():
+                if self.engine.name not in ON_GPU or not check:
                     raise TextmillError("The model gives outputs that are not numbers.")
-                # Half precision overflowed. This retires the engine, and the outputs go.
-                checked, outputs = Tally.all_wrong(len(batch)), np.zeros_like(outputs)
+                outputs = np.zeros_like(outputs)
             extra = {
                 "truncated": tokens["truncated"],
                 "engine": pa.array(engines),
@@ -118,7 +117,7 @@ class Computer:
                 "_text_hash": chunk["_text_hash"],
             }
             columns = self._scorer.objective.decode(outputs, batch, texts) | extra
-            return Computed(pa.record_batch(columns), checked)
+            return Computed(pa.record_batch(columns), check and check(outputs), overflowed)
 
         return finish
 
@@ -145,4 +144,10 @@ class Computer:
         ).fetchall()
         connection.unregister("_computed")
         check = sum((each.check for each in computed if each.check), Tally())
-        return Unchecked(name=path.name, rows=len(table), engines=self.engine.names, check=check)
+        return Unchecked(
+            name=path.name,
+            rows=len(table),
+            engines=self.engine.names,
+            check=check,
+            overflowed=any(each.overflowed for each in computed),
+        )

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,7 +22,6 @@ from textmill.tasks.train.recipe import Recipe, rate_factor
 
 # To read a loss, the host has to wait for the GPU.
 _GPU_STEPS_BETWEEN_LOOKS = 50
-_LEAST_TOKENS_PER_PASS = 16
 
 
 @dataclass
@@ -74,7 +72,8 @@ class Trainer:
         share_gradients, unread = team.gradient_sharing(network), list[Tensor]()
         with track("train", recipe.steps, "steps", done=state.step) as advance:
             for rows in self._batches(state):
-                start, loss = time.monotonic(), self._gradients(state.step, rows, optimizer)
+                start = time.monotonic()
+                loss = network.within_memory(partial(self._passes, state.step, rows, optimizer))
                 share_gradients()
                 norm = optimizer.step(rate_factor(state.step, recipe.steps, recipe.warmup_steps))
                 # Gradients that are no numbers make the loss none.
@@ -109,18 +108,8 @@ class Trainer:
                 order = np.random.default_rng([recipe.seed, epoch]).permutation(self.learner.size)
             yield order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
 
-    def _gradients(self, step: int, rows: Ints, optimizer: Optimizer) -> Tensor:
-        """This process's share of the loss. Short of memory, it goes on in smaller passes."""
-        network = self.learner.network
-        while network.tokens_per_pass > _LEAST_TOKENS_PER_PASS:
-            with suppress(torch.OutOfMemoryError):
-                return self._passes(step, rows, optimizer)
-            network.zero_grad()
-            network.tokens_per_pass //= 2
-            log.info("train: short of memory, so a pass now has %d tokens", network.tokens_per_pass)
-        return self._passes(step, rows, optimizer)
-
     def _passes(self, step: int, rows: Ints, optimizer: Optimizer) -> Tensor:
+        """Add up this process's gradients, and return its share of the loss."""
         team, rng = self.learner.team, np.random.default_rng([self.recipe.seed, step, 1])
         torch.manual_seed(int(rng.integers(1 << 62)) + team.rank)
         if not self.learner.network.training:

@@ -19,7 +19,7 @@ from textmill.models.objectives.learner import Job
 from textmill.models.pretrained import Pretrained
 from textmill.spec.schema import Spec
 from textmill.tasks.features.cache import FeatureCache
-from textmill.tasks.train.outcome import MODEL, SNAPSHOTS, Trained
+from textmill.tasks.train.outcome import CHECKPOINT, MODEL, SNAPSHOTS, Trained
 
 FORMAT_VERSION = 1
 TRAINED = "trained"
@@ -78,8 +78,23 @@ def write_job(job: Job, cache: FeatureCache, folder: Path, fingerprint: str, tri
     (folder / _JOB).write_text(described.model_dump_json(indent=1), "utf-8")
 
 
-def read_job(folder: Path) -> tuple[Job, JobFile]:
+def describe_job(folder: Path) -> JobFile:
     described = _read(JobFile, folder / _JOB, "a training job")
+    for path in (
+        each for top in ("base", "words", "features") for each in folder.glob(f"{top}/**/[!._]*")
+    ):
+        name = path.relative_to(folder)
+        if (
+            path.is_file()
+            and str(name) not in described.digests
+            and "__pycache__" not in name.parts
+        ):
+            raise UserError(f"{path} is not of this job. Copy the job to a new folder.")
+    return described
+
+
+def read_job(folder: Path) -> tuple[Job, JobFile]:
+    described = describe_job(folder)
     spec, words = Spec.model_validate(described.spec), folder / "words"
     assert spec.train
     seed = None if spec.model.name else spec.train.seed
@@ -105,7 +120,7 @@ def write_result(folder: Path, fingerprint: str, trained: Trained) -> None:
     result = Result(fingerprint=fingerprint, digests=digests, trained=trained)
     with replacing(folder / _RESULT) as draft:
         draft.write_text(result.model_dump_json(indent=1), "utf-8")
-    (folder / "checkpoint.pt").unlink(missing_ok=True)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
 def read_result(folder: Path) -> Result:

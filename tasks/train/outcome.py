@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-MODEL, SNAPSHOTS = "model", "snapshots"
+MODEL, SNAPSHOTS, CHECKPOINT = "model", "snapshots", "checkpoint.pt"
 
 
 class Trained(BaseModel):

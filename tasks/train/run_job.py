@@ -1,41 +1,35 @@
-"""Trains from a job folder. As a program, it is one of the helpers of such a training."""
+"""Trains from a job folder: alone, in a team on this machine, or under torchrun."""
 
-import sys
-from contextlib import AbstractContextManager, nullcontext
+import shutil
 from pathlib import Path
 
+from textmill.files import replacing
 from textmill.models.team import Team
-from textmill.models.threads import limit_library_threads
-from textmill.tasks.train import processes
+from textmill.spec.schema import Spec
 from textmill.tasks.train.devices import count_processes
-from textmill.tasks.train.job_folder import TRAINED, read_job, write_result
-from textmill.tasks.train.training import train
+from textmill.tasks.train.job_folder import TRAINED, describe_job, read_result
+from textmill.tasks.train.member import take_part, torchrun_team
+from textmill.tasks.train.processes import run_team
 
 
 def run_job(folder: Path, devices: int | None = None) -> str | None:
     """The leader's summary. A job that was interrupted carries on."""
-    limit_library_threads()
-    job, described = read_job(folder)
-    settings = job.settings.model_copy(update={"devices": devices or job.settings.devices})
-    forming: AbstractContextManager[Team] = nullcontext(Team())
-    if processes.is_under_torchrun():
-        forming = processes.torchrun_team(settings.device)
-    elif (size := count_processes(settings)) > 1:
-        forming = processes.leading_helpers(folder, settings.device, size)
-    with forming as team:
-        trained = train(job, folder / TRAINED, team)
-    if not team.leads:
-        return None
-    write_result(folder / TRAINED, described.fingerprint, trained)
-    return trained.summary
+    described, output, team = describe_job(folder), folder / TRAINED, torchrun_team()
+    settings = Spec.model_validate(described.spec).train
+    assert settings
+    if not team or team.leads:
+        _clear_anothers(output, described.fingerprint)
+    wanted = settings.model_copy(update={"devices": devices or settings.devices})
+    if not team and (size := count_processes(wanted)) > 1:
+        run_team(folder, output, size)
+    else:
+        take_part(folder, output, team or Team())
+    return read_result(output).trained.summary if not team or team.leads else None
 
 
-def _help(folder: Path, meeting: Path, rank: int, size: int) -> None:
-    limit_library_threads()
-    job, described = read_job(folder)
-    with processes.helping(meeting, job.settings.device, rank, size) as team:
-        train(job, meeting, team, described.trial)
-
-
-if __name__ == "__main__":
-    _help(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))
+def _clear_anothers(output: Path, fingerprint: str) -> None:
+    """A job that was copied over an earlier one must not resume that one's checkpoint."""
+    if not (owner := output / "job.txt").exists() or owner.read_text() != fingerprint:
+        shutil.rmtree(output, ignore_errors=True)
+        with replacing(owner) as draft:
+            draft.write_text(fingerprint)

@@ -1,7 +1,6 @@
 """The train stage: fit a model to the prepared training set, and store its weights."""
 
 import shutil
-from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -20,9 +19,9 @@ from textmill.tasks.features.tokens import Tokens
 from textmill.tasks.metric_names import check_label_names
 from textmill.tasks.planner import reason_for
 from textmill.tasks.train.devices import count_processes, pick_device, precision_for
-from textmill.tasks.train.job_folder import write_job
+from textmill.tasks.train.job_folder import read_result, write_job
 from textmill.tasks.train.outcome import MODEL, Trained
-from textmill.tasks.train.processes import leading_helpers
+from textmill.tasks.train.processes import run_team
 from textmill.tasks.train.training import train
 from textmill.tasks.train.vectors import VectorCache
 from textmill.warehouse.manifest import TrainingSet, Weights
@@ -37,15 +36,17 @@ def run(context: Context) -> Outcome:
     address, trial = addresses.weights(context, training_set), bool(context.limit)
     precision = str(precision_for(pick_device(spec.train.device)))
     frozen = fingerprint(training_set.features, training_set.base.identity, spec.pooling, precision)
-    vectors, team = VectorCache(root / "cache" / "vectors" / frozen), Team()
-    with Workspace.open(context.store) as workspace, ExitStack() as helpers:
+    vectors, folder = VectorCache(root / "cache" / "vectors" / frozen), root / "training" / address
+    with Workspace.open(context.store) as workspace:
         job, features = prepare_job(context, workspace, training_set)
         if spec.train.method == "probe" and spec.model.name:
             job = replace(job, remembering=vectors.around)
         if size > 1:
             write_job(job, features, shared := workspace.scratch / "job", address, trial)
-            team = helpers.enter_context(leading_helpers(shared, spec.train.device, size))
-        trained = train(job, root / "training" / address, team, trial)
+            run_team(shared, folder, size)
+            trained = read_result(folder).trained
+        else:
+            trained = train(job, folder, Team(), trial)
     store_weights(context, training_set, trained, reason or "")
     computed = vectors.computed if spec.train.method == "probe" else None
     return Outcome(trained.summary, rows_in=trained.rows, rows_computed=computed)

@@ -14,7 +14,7 @@ from textmill.progress import log
 from textmill.tasks.train.checkpoint import Checkpoint
 from textmill.tasks.train.devices import name_of, pick_device, precision_for
 from textmill.tasks.train.fit import Trainer
-from textmill.tasks.train.outcome import MODEL, SNAPSHOTS, Trained
+from textmill.tasks.train.outcome import CHECKPOINT, MODEL, SNAPSHOTS, Trained
 from textmill.tasks.train.recipe import choose_recipe
 
 
@@ -42,7 +42,7 @@ def train(job: Job, folder: Path, team: Team, trial: bool = False) -> Trained:
     where = f"{team.size} {device.type} devices" if team.size > 1 else device.type
     log.info("train: %s, on %s in %s", recipe, where, name_of(precision))
     trainer = Trainer(learner, recipe, device, precision, keep_snapshot)
-    state = trainer.fit(Checkpoint(folder / "checkpoint.pt"))
+    state = trainer.fit(Checkpoint(folder / CHECKPOINT))
     if team.leads:
         save(folder / MODEL)
     best = state.history[state.best]["step"]

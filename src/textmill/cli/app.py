@@ -24,6 +24,7 @@ app = App(
     name="textmill",
     help="Turn raw text into a fine-tuned encoder and a SQL table of predictions.",
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 
 File = Annotated[Path, Parameter(help="The pipeline file.")]

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 import onnxruntime
 
 from textmill.cores import usable_cores
-from textmill.errors import TextmillError, UserError
+from textmill.errors import UserError
 from textmill.files import replacing
 from textmill.fingerprint import fingerprint
 from textmill.models import fidelity
@@ -57,7 +57,7 @@ def open_fastest(
                 with replacing(record) as draft:
                     draft.write_text(json.dumps(speeds))
     for name in sorted(speeds, key=lambda name: -speeds[name]):
-        with suppress(_UnusableError):
+        with _passing_over(name):
             return _open(scorer, candidates, name)
     if candidates.device == "auto":
         return scorer.open_engine(candidates.on_cpu)
@@ -66,18 +66,16 @@ def open_fastest(
     )
 
 
-class _UnusableError(Exception):
-    pass
+@contextmanager
+def _passing_over(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The errors of CUDA's libraries have no base class of their own.
+        log.info("score: %s is not used: %s", name, str(error).partition("\n")[0])
 
 
 def _open(scorer: Scorer, candidates: Candidates, name: str) -> Engine:
-    if name == _ON_THE_CPU:
-        return scorer.open_engine(candidates.on_cpu)
-    try:
-        return scorer.open_engine([name])
-    except (TextmillError, RuntimeError) as error:
-        log.info("score: %s is not used: %s", name, error)
-        raise _UnusableError from error
+    return scorer.open_engine(candidates.on_cpu if name == _ON_THE_CPU else [name])
 
 
 def rows_per_second(engine: Engine, rows: TokenBatch) -> float:
@@ -97,7 +95,7 @@ def _measure(
         name for name in candidates.on_gpu if name not in INEXACT or not objective.always_exact
     ]
     for name in [*names, *[_ON_THE_CPU] * (candidates.device == "auto")]:
-        with suppress(_UnusableError), _open(scorer, candidates, name) as engine:
+        with _passing_over(name), _open(scorer, candidates, name) as engine:
             # A GPU picks its kernels in the first run.
             outputs = expected if name == _ON_THE_CPU else engine.run(rows)
             speed = rows_per_second(engine, rows)

@@ -21,7 +21,9 @@ def fp16_graph(folder: Path) -> Path:
 
     # It warns of each weight that is too small for fp16. The fidelity check measures the harm.
     with warnings.catch_warnings(action="ignore"):
-        graph = convert_float_to_float16(onnx.load(graph_path(folder, FP32)), keep_io_types=True)
+        # Inferring shapes would serialize the fp32 model, and export has stored them.
+        fp32 = onnx.load(graph_path(folder, FP32))
+        graph = convert_float_to_float16(fp32, keep_io_types=True, disable_shape_infer=True)
     with replacing(path) as draft:
         onnx.save(graph, draft, format="protobuf")
     return path

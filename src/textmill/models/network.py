@@ -1,8 +1,9 @@
 """A PyTorch model, with its two ways to run: padded for export, and flat for training."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from numpy.typing import ArrayLike
@@ -14,11 +15,13 @@ from textmill.models.batch import Floats, TokenBatch
 from textmill.models.folder import ModelInfo, Tokenization
 from textmill.models.framing import Runs
 from textmill.models.transfer import to_device
-from textmill.progress import Advance
+from textmill.progress import Advance, log
 
 # A larger batch is run in pieces, which bounds memory. On a CPU, inference stays in the cache.
 TOKENS_PER_PASS = {"cpu": 4096, "cuda": 32_768}
-_CPU_INFERENCE_TOKENS = 1024
+_CPU_INFERENCE_TOKENS, _LEAST_TOKENS_PER_PASS = 1024, 16
+
+T = TypeVar("T")
 
 
 class Network(nn.Module):
@@ -82,6 +85,16 @@ class Network(nn.Module):
                 advance(runs.rows_in(group))
         # Only now does the host wait for a GPU.
         return runs.join([each.cpu().numpy() for each in outputs])
+
+    def within_memory(self, work: Callable[[], T]) -> T:
+        """Short of memory, the work starts again, in passes of half the size from then on."""
+        while self.tokens_per_pass > _LEAST_TOKENS_PER_PASS:
+            with suppress(torch.OutOfMemoryError):
+                return work()
+            self.zero_grad()
+            self.tokens_per_pass //= 2
+            log.info("Memory ran out, so a pass now has %d tokens.", self.tokens_per_pass)
+        return work()
 
     def encoder_layers(self) -> nn.ModuleList | None:
         """None where layers share their weights."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +34,9 @@ class TorchEngine(Engine):
         )
         self._outputs = network.padded_outputs
         if gpu:
-            # What follows the encoder stays in fp32.
-            network.model.to(_PRECISIONS.get(name, torch.float32))
+            # What follows the encoder stays in fp32, and so do buffers such as rotary frequencies.
+            for weights in network.model.parameters():
+                weights.data = weights.data.to(_PRECISIONS.get(name, torch.float32))
             network.to(gpu.torch_device)
             self._open.enter_context(network.fast(torch.float32))
             self._outputs = network.outputs
@@ -58,4 +60,5 @@ class TorchEngine(Engine):
         return wait
 
     def _compute(self, batch: TokenBatch) -> Floats:
-        return self._network.infer(self._outputs, batch, self._rules, lambda _: None)
+        infer = partial(self._network.infer, self._outputs, batch, self._rules, lambda _: None)
+        return self._network.within_memory(infer)

@@ -13,7 +13,7 @@ class Cluster(Section):
     address: str = LOCAL
     """Of a Dask scheduler, such as `tcp://10.0.0.5:8786`, or `local`."""
     workers: PositiveInt | None = None
-    """Of a local cluster. Default: one for each core."""
+    """Of a local cluster. Default: one for each core, or one with a GPU."""
 
     @model_validator(mode="before")
     @classmethod

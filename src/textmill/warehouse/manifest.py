@@ -151,6 +151,8 @@ class Unchecked(Part):
     engines: list[str]
     """The one that was checked, then any that it passed rows on to."""
     check: Tally
+    overflowed: bool = False
+    """Then its outputs are mere fillers."""
 
 
 class Verdict(BaseModel):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -89,7 +90,9 @@ class Learner(ABC):
     def apply(self, function: Callable[[TokenBatch], Tensor], batch: TokenBatch) -> Floats:
         self.network.eval()
         with track("encode", len(batch)) as advance:
-            outputs = self.network.infer(function, batch, self.rules, advance)
+            outputs = self.network.within_memory(
+                partial(self.network.infer, function, batch, self.rules, advance)
+            )
         if not np.isfinite(outputs).all():
             raise FloatingPointError
         return outputs
