@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PYTEST := $(BIN)/pytest --dist worksteal
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := thai,japanese,cluster,postgres,s3,gcs,https
 DEMO := examples/demo/pipeline.yaml
@@ -28,10 +28,11 @@ demo: install
 	$(BIN)/textmill sql $(DEMO) "select message, prediction, round(confidence, 2) as confidence from predictions order by id limit 8"
 
 test: install
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) --numprocesses auto --maxprocesses 4 -m 'not slow'
 
+# These often wait for a server, so three fill two cores.
 test-slow: install
-	$(PYTEST) -m slow
+	$(PYTEST) --numprocesses 3 -m slow
 
 lint: install
 	$(BIN)/ruff check .

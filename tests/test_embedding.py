@@ -9,7 +9,7 @@ from project import Project
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import losses, modules
 
-from textmill.models.objectives import learner as learner_module
+from textmill.models.network import TOKENS_PER_PASS
 from textmill.tasks.score import matches
 
 ROWS = tiny.labelled_rows(1200)
@@ -90,13 +90,14 @@ def test_a_published_model_gives_its_librarys_vectors(
 def test_losses_and_gradients_match_sentence_transformers(
     steady, monkeypatch, loss, tokens_per_pass
 ):
-    monkeypatch.setitem(learner_module._TOKENS_PER_PASS, "cpu", tokens_per_pass)
+    monkeypatch.setitem(TOKENS_PER_PASS, "cpu", tokens_per_pass)
     triplets, scores = [tuple(TEXTS[i : i + 3]) for i in range(0, 24, 3)], torch.linspace(0, 1, 8)
     labels = map(str, scores.tolist()) if loss == "cosine" else ["null"] * 8
     learner = core.learner(steady, "embed", [], list(zip(triplets, labels, strict=True)), loss=loss)
     total = 0
     for part in learner.losses(np.arange(8), np.random.default_rng(0)):
-        part.backward()
+        if part.requires_grad:
+            part.backward()
         total += part.item()
     theirs = SentenceTransformer(str(steady))
     function = {

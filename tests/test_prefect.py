@@ -161,7 +161,9 @@ def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, project, te
         f"/deployments/{first['score'][0]}/schedule", json=year | {"min_runs": 400, "max_runs": 400}
     )
     which = {"deployments": {"id": {"any_": [first["score"][0]]}}}
-    runs = [run for offset in (0, 200) for run in api.all("flow_runs", **which, offset=offset)]
+    # The server's scheduler may add runs between two pages, which repeats some in the second.
+    pages = (api.all("flow_runs", **which, offset=offset) for offset in (0, 200, 400))
+    runs = {run["id"]: run for page in pages for run in page}.values()
     times = (datetime.fromisoformat(run["expected_start_time"]) for run in runs)
     days = [
         each.astimezone(ZoneInfo("Europe/Berlin")).date() for each in times if each.year == 2040

@@ -70,8 +70,8 @@ class Replacement:
         shared, with_last = self._workspace.rows(
             f"select count(*), count_if(load_of(_order) = {old.number}) from _shared"
         )[0]
-        continues = 2 * shared >= new.rows or 2 * with_last >= old.rows > 0
-        if shared and (continues or self._options.cursor):
+        repeats = shared and (2 * shared >= new.rows or 2 * with_last >= old.rows > 0)
+        if repeats or self._options.cursor:
             self._workspace.connection.execute("insert into _superseded select _order from _shared")
             for number, count in self._workspace.rows(
                 "select load_of(_order), count(*) from _shared group by all"
