@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --dist worksteal
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-EXTRAS := thai,japanese,cluster,postgres,s3,gcs,https
+EXTRAS := thai,japanese,cluster,postgres,s3,gcs,https,search,wandb,mlflow
 DEMO := examples/demo/pipeline.yaml
 
-.PHONY: install install-gpu demo test test-slow lint bench
+.PHONY: install install-gpu demo test test-slow lint reference bench
 
 install: .venv/installed
 
@@ -40,7 +40,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS := scoring processes training time_to_accuracy large_night features delivery cluster
+reference: install
+	$(BIN)/textmill schema > pipeline.schema.json
+	$(BIN)/textmill schema --format markdown > docs/reference.md
+
+BENCHMARKS := scoring processes training time_to_accuracy large_night features delivery cluster trust
 
 bench: install
 	$(PIP_INSTALL) --editable '.[bench]'

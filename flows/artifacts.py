@@ -16,9 +16,9 @@ from prefect.artifacts import (
 )
 
 from textmill import progress
+from textmill.tasks.asking import run_query
 from textmill.tasks.context import Context
 from textmill.tasks.executor import StageRun
-from textmill.warehouse.reading import run_query
 
 
 class _ToRunLog(logging.Handler):
@@ -73,7 +73,7 @@ def show_results(context: Context, runs: list[StageRun]) -> None:
         ),
     }
     for name, sql in (each for stage, each in queries.items() if stage in stages):
-        tables[name] = run_query(context.store, sql).to_pylist()
+        tables[name] = run_query(context, sql).to_pylist()
     prefix = re.sub(
         "[^a-z0-9]+", "-", f"textmill-{context.spec.name}{'-trial' * bool(context.limit)}-".lower()
     )

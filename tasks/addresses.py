@@ -10,7 +10,7 @@ from textmill.tasks.context import Context
 from textmill.warehouse.manifest import Manifest, TrainingSet, Version
 
 _FEATURES, _TRAIN, _EXPORT, _SCORE = 2, 1, 1, 1
-_HARDWARE = {"device", "devices", "compile"}
+_WHERE_AND_HOW = {"device", "devices", "compile", "track"}
 
 
 def training_inputs(context: Context, manifest: Manifest) -> str:
@@ -38,7 +38,7 @@ def training_settings(context: Context, training_set: TrainingSet) -> str:
     """All that a person chose about training. New data does not change it."""
     spec = context.spec
     assert spec.train
-    chosen = spec.train.model_dump(exclude=_HARDWARE, exclude_defaults=True)
+    chosen = spec.train.model_dump(mode="json", exclude=_WHERE_AND_HOW, exclude_defaults=True)
     columns = [spec.text, spec.label_names]
     return fingerprint(_TRAIN, spec.modelling, chosen, columns, training_set.base.identity)
 
@@ -47,8 +47,8 @@ def weights(context: Context, training_set: TrainingSet) -> str:
     spec = context.spec
     assert spec.train
     # The queries count through the examples that they gave, not through their wording.
-    queries = {"from_", "validation", "test", "split", *_HARDWARE}
-    chosen = spec.train.model_dump(exclude=queries, exclude_defaults=True)
+    queries = {"from_", "validation", "test", "split", *_WHERE_AND_HOW}
+    chosen = spec.train.model_dump(mode="json", exclude=queries, exclude_defaults=True)
     data = [training_set.fingerprint, training_set.features, training_set.base.identity]
     return fingerprint(_TRAIN, spec.modelling, chosen, data)
 
@@ -73,7 +73,8 @@ def wanted_version(context: Context, manifest: Manifest) -> Version | None:
 def scoring_settings(context: Context) -> list[object]:
     spec = context.spec
     settings = spec.score and spec.score.model_dump(include={"key", "match"})
-    return [settings, spec.task, spec.scored_text]
+    precision = spec.score and spec.score.min_precision
+    return [settings, spec.task, spec.scored_text, *filter(None, [precision])]
 
 
 def scoring_inputs(context: Context, manifest: Manifest) -> str:

@@ -6,7 +6,7 @@ from textmill.errors import UserError, did_you_mean
 from textmill.spec.operations import EVERY_CLASS, MAIN_METRIC
 from textmill.spec.schema import Spec
 
-_LOWER_IS_BETTER = {"brier", "loss", "mae", "rmse"}
+_LOWER_IS_BETTER = {"brier", "ece", "loss", "mae", "rmse"}
 
 
 def resolve(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from textmill.tasks.context import Context
+from textmill.tasks.standing import Standing, standing_of
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.reading import open_views
 
@@ -20,6 +21,10 @@ class Status:
     engine: str | None
     metrics: dict[str, dict[str, float]]
     """Of the live version, by split and name."""
+    standing: Standing | None
+    report: Path | None
+    unsure_below: float | None
+    """With `score.min_precision`: the confidence under which a published row is `unsure`."""
     predictions: int | None
     matches: int | None
     last_failure: str | None
@@ -33,6 +38,7 @@ def status(context: Context) -> Status:
     with open_views(store) as views:
         figures = "select split, metric, value from metrics where version = "
         measured = views.sql(figures + literal(manifest.live)).fetchall()
+        standing = standing_of(views, manifest.live) if manifest.live else None
         failures = views.sql(query("last_failure")).fetchall()
     for split, metric, value in measured:
         metrics.setdefault(split, {})[metric] = value
@@ -46,6 +52,9 @@ def status(context: Context) -> Status:
         engine=live.engines[0] if live else None,
         task=live.task if live else None,
         metrics=metrics,
+        standing=standing,
+        report=store.report if store.report.exists() else None,
+        unsure_below=published.unsure_below.get(published.version) if published else None,
         matches=published.matches.pairs.rows if published and published.matches else None,
         predictions=sum(part.rows for part in published.parts) if published else None,
         last_failure=failures[0][0] if failures else None,

@@ -34,13 +34,14 @@ def open_context(file: PipelineFile, goal: Goal, limit: int | None = None) -> It
             trial.hub_commits = manifest.hub_commits
             if goal == "score" and manifest.live and (file.spec.train or _is_live(real)):
                 # A trial of scoring borrows the live model, without its outputs.
-                empty: dict[str, object] = {"reports": {}}
+                live = manifest.version(manifest.live)
+                held_out = live.reports.get("held_out", [])
+                empty: dict[str, object] = {"reports": {"held_out": held_out}}
                 empty |= {name: [] for name in ("outputs", "unchecked", "known", "references")}
-                version = manifest.version(manifest.live).model_copy(update=empty)
-                trial.versions, trial.live = [version], version.version
-                link = store.folder / version.folder
-                link.parent.mkdir(parents=True)
-                link.symlink_to(real.store.folder / version.folder)
+                trial.versions, trial.live = [live.model_copy(update=empty)], live.version
+                for name in (live.folder, *(f"parts/{part.name}" for part in held_out)):
+                    (store.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    (store.folder / name).symlink_to(real.store.folder / name)
         yield Context(file, store, limit)
 
 

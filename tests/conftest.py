@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 # This also turns telemetry off, before the libraries load.
-from textmill.cli.app import main
+from textmill.cli.main import main
 
 # Prefect reads these once, at import. Tests must not touch the user's server or history.
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="textmill-tests-")
@@ -149,3 +149,40 @@ def _trained(tmp_path_factory, encoder):
 def trained(_trained, tmp_path):
     """A model that was trained on 600 rows, and has scored 800 others in int8."""
     return _trained.copy_to(tmp_path / "trained")
+
+
+@pytest.fixture(scope="session")
+def _studied(tmp_path_factory, encoder):
+    project, rows = Project(tmp_path_factory.mktemp("studied")), tiny.labelled_rows(1300)
+    names = [
+        "ป่า 東京 バス",
+        "IŞIK <b>İzmir</b>",
+        "</script><script>alert(1)</script>",
+        "$x$ &amp; %{y}",
+    ]
+    name_of = dict(zip(tiny.TOPICS, names, strict=True))
+    labelled = [
+        (text, name_of[rows[place + 1][1] if place % 19 == 0 else label], int(place % 19 == 0))
+        for place, (text, label) in enumerate(rows[:1000])
+    ]
+    project.write_csv("labelled/1.csv", "text,label,flipped", labelled)
+    project.write_csv("inbox/1.csv", "text", [(text,) for text, _ in rows[1000:]])
+    other = tiny.save(project.folder / "other", seed=1)
+    project.configure(
+        model=encoder,
+        sources={"labelled": "labelled/*.csv", "inbox": "inbox/*.csv"},
+        train={
+            "from": "labelled",
+            "search": {"trials": 4, "model": other, "epochs": [1, 2]},
+            "learning_curve": [8, 100, 5000],
+        },
+        export={"fidelity": "exact"},
+        score={"from": "inbox"},
+    ).run()
+    return project
+
+
+@pytest.fixture
+def studied(_studied, tmp_path):
+    """A classifier from a search, on 1,000 rows with odd labels, of which one in 19 is wrong."""
+    return _studied.copy_to(tmp_path / "studied")

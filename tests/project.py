@@ -83,6 +83,14 @@ class Project:
         assert figures == pytest.approx(status.metrics["test"], abs=0.05)
         if status.task != "embed":
             assert not pipeline.disagreements(1, 1) and not self.rows("from disagreements")
+        main, page = status.standing, status.report.read_text()
+        assert main.low <= main.value <= main.high and "Token lengths" in page
+        assert ("Distances from a probe" in page) == (status.task == "embed")
+        if status.task == "embed":
+            column = PipelineFile.read(self.file).spec.scored_text[0]
+            text = self.value(f"select {column} from predictions where status = 'ok'")
+            nearest = self.pipeline.sql(f"from nearest_neighbours(predict('{text}'), 2)")
+            assert nearest["similarity"][0].as_py() == pytest.approx(1, abs=1e-3)
         assert not self.rows("from drift where alarm") and pipeline.models()["value"][0].is_valid
         assert pipeline.forget(where)["prediction_history"] == 1
         pipeline.score()
@@ -103,7 +111,7 @@ class Project:
         )
 
     def command_line(self, name, *arguments, prelude=""):
-        script = f"import textmill.cli.app\n{prelude}\nraise SystemExit(textmill.cli.app.main())"
+        script = f"import textmill.cli.main\n{prelude}\nraise SystemExit(textmill.cli.main.main())"
         return [sys.executable, "-c", script, name, str(self.file), *arguments]
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from textmill.cli.app import main
+from textmill.cli.main import main
 from textmill.models.gpu import Gpu, visible_gpus
 
 pytestmark = pytest.mark.skipif(bool(visible_gpus()), reason="these describe a machine with no GPU")

@@ -7,7 +7,7 @@ import tiny
 import yaml
 from project import stages
 
-from textmill.cli.app import main
+from textmill.cli.main import main
 
 ROWS = tiny.labelled_rows(120)
 

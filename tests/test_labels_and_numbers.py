@@ -167,7 +167,7 @@ def test_class_weights_raise_the_recall_of_a_rare_class(encoder):
             train={"method": "probe", **settings},
         )
         learner.start(found.append)
-        return found[-1].views["class_metrics"]["recall"][0].as_py()
+        return found[-1].details()["class_metrics"]["recall"][0].as_py()
 
     found = []
     assert recall() < 0.2 and recall(class_weights="balanced") > 0.6

@@ -10,7 +10,7 @@ import transformers
 from project import Project
 
 from textmill import UserError
-from textmill.cli.app import main
+from textmill.cli.main import main
 from textmill.models.objectives.pretrain.masking import Masker
 from textmill.models.objectives.pretrain.sequences import Sequences
 from textmill.spec.modelling import Masking

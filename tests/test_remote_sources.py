@@ -6,7 +6,7 @@ import stores
 from project import stages
 
 from textmill import UserError
-from textmill.cli.app import main
+from textmill.cli.main import main
 from textmill.errors import PassingError
 from textmill.extras import MODULES
 

@@ -16,8 +16,8 @@ import torch
 from project import stages
 
 from textmill import TextmillError, UserError
-from textmill.cli.app import main
-from textmill.spec.schema import Train
+from textmill.cli.main import main
+from textmill.spec.training import Train
 from textmill.tasks.train.checkpoint import Checkpoint
 from textmill.tasks.train.devices import count_processes
 from textmill.tasks.train.member import joined, torchrun_team
@@ -142,7 +142,7 @@ def test_a_job_trains_on_a_bare_machine_and_faces_promotion(labelled, steady, tm
     (tmp_path / "base").rename(tmp_path / "hidden")
     (job / "trained/snapshots/9").mkdir(parents=True)
     (job / "trained/job.txt").write_text("an earlier job's")
-    script = f"{BARE}\nfrom textmill.cli.app import main\nsys.exit(main())"
+    script = f"{BARE}\nfrom textmill.cli.main import main\nsys.exit(main())"
     subprocess.run([sys.executable, "-c", script, "job", "run", job], check=True)
     assert not (job / "trained/snapshots").exists()
     (tmp_path / "hidden").rename(tmp_path / "base")

@@ -124,7 +124,7 @@ def test_the_export_has_the_best_epoch_when_that_is_not_the_last(project, encode
     ]
     project.write_csv("data.csv", "text,label", noisy)
     splits = {"from": "from data where _row <= 160", "validation": "from data where _row > 160"}
-    train = {**splits, "epochs": 30, "learning_rate": 3e-3}
+    train = {**splits, "epochs": 30, "learning_rate": 3e-3, "calibrate": False}
     project.configure(model=encoder, pooling="cls", sources={"data": "data.csv"}, train=train).run()
     errors = project.column("select value from training_log where metric = 'brier' order by step")
     shipped = project.pipeline.status().metrics["validation"]["brier"]

@@ -70,7 +70,9 @@ def test_a_run_that_dies_in_epoch_two_resumes_to_the_same_weights(encoder, tmp_p
 
 
 def test_training_stops_early_and_keeps_the_best(encoder, tmp_path):
-    run = trainer(encoder, shuffled_labels=True, epochs=40, patience=3, learning_rate=3e-3)
+    run = trainer(
+        encoder, shuffled_labels=True, epochs=40, patience=3, learning_rate=3e-3, calibrate=False
+    )
     state = run.fit(Checkpoint(tmp_path / "c"))
     errors = [figures["brier"] for figures in state.history]
     assert state.best == np.argmin(errors) < len(errors) - 1 < 40
@@ -98,6 +100,7 @@ def test_metrics_match_scikit_learn(encoder, classes):
     probabilities, predicted = torch.tensor(logits).softmax(1).numpy(), logits.argmax(1)
     found = core.objective(encoder, "classify", LABELS[:classes]).judge(logits, targets)
     scores = probabilities[:, 1] if classes == 2 else probabilities
+    del found.metrics["ece"]
     assert found.metrics == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(targets, predicted),
@@ -107,7 +110,7 @@ def test_metrics_match_scikit_learn(encoder, classes):
             "brier": metrics.brier_score_loss(targets, probabilities, scale_by_half=False),
         }
     )
-    confusion = found.views["confusion"]
+    confusion = found.details()["confusion"]
     assert (
         confusion["count"].to_pylist()
         == metrics.confusion_matrix(targets, predicted).ravel().tolist()

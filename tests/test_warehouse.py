@@ -30,7 +30,10 @@ def test_a_stock_client_reads_every_view(trained):
         name: stock_client(trained, f"select count(*) from {name}")[0][0] for (name,) in views
     }
     empty = {name for name, rows in counts.items() if rows == 0}
-    assert empty == {"disagreements", "live_metrics", "rejects", "review_queue"}
+    assert empty == {
+        *("disagreements", "live_metrics", "rejects", "review_queue"),
+        *("learning_curve", "trials"),
+    }
     assert {"labelled", "predictions", "prediction_history", "models", "metrics", "runs"} < set(
         counts
     )

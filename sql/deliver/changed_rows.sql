@@ -1,1 +1,1 @@
-from $added anti join $removed using ($key, _entry_hash, model_version, scored_at)
+from $added anti join $removed using ($key, _entry_hash, model_version, scored_at, status)

@@ -1,7 +1,7 @@
 with latest as (
     select $named_texts, $outputs, _entry_hash
     from $published
-    where status = 'ok'
+    where status <> 'empty'
     order by scored_at desc, _entry_hash
     limit $limit
 )

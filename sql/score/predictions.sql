@@ -1,6 +1,6 @@
 with carried as ($carried),
 scored as not materialized (from _fresh anti join carried using (_entry_hash))
-select * exclude (_position)
+select * exclude (_position) replace ($status as status)
 from (
     select
         scored.* exclude (_text_hash),

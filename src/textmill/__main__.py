@@ -1,3 +1,3 @@
-from textmill.cli.app import run_as_process
+from textmill.cli.main import run_as_process
 
 run_as_process()

@@ -8,7 +8,13 @@ from textmill.errors import UserError
 
 POSTGRES, WEB = ("postgresql://", "postgres://"), ("https://", "http://")
 _SECRET_VARIABLES = (
-    *("PGPASSWORD", "HF_TOKEN"),
+    *(
+        "PGPASSWORD",
+        "HF_TOKEN",
+        "WANDB_API_KEY",
+        "MLFLOW_TRACKING_PASSWORD",
+        "MLFLOW_TRACKING_TOKEN",
+    ),
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
 )
 _SERVER_OPTIONS = ("host=", "hostaddr=", "port=", "dbname=", "service=", "options=")

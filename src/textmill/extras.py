@@ -8,8 +8,11 @@ MODULES = {
     "cluster": "prefect_dask",
     "gcs": "gcsfs",
     "https": "aiohttp",
+    "mlflow": "mlflow",
     "postgres": "adbc_driver_postgresql",
     "s3": "s3fs",
+    "search": "optuna",
+    "wandb": "wandb",
 }
 
 

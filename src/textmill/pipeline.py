@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from textmill.flows.dispatch import reach
 from textmill.flows.secrets import with_secrets
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
+from textmill.tasks.asking import Session, open_session, run_query
 from textmill.tasks.context import Context
 from textmill.tasks.estimates import with_estimates
 from textmill.tasks.executor import StageRun
@@ -24,7 +25,6 @@ from textmill.tasks.trial import trial_store
 from textmill.tasks.upgrade import make_current
 from textmill.tasks.upkeep.garbage import collect
 from textmill.warehouse.queries import literal, query
-from textmill.warehouse.reading import run_query
 from textmill.warehouse.store import Store
 
 if TYPE_CHECKING:
@@ -183,11 +183,13 @@ class Pipeline:
                 ) from None
         return erased
 
-    def predict(self, texts: str | Sequence[str | Sequence[str | None] | None]) -> pa.Table:
+    def predict(
+        self, texts: str | Sequence[str | Sequence[str | None] | None], explain: bool = False
+    ) -> pa.Table:
         """The live model's outputs for texts, or for pairs of texts. Nothing is stored."""
         from textmill.tasks.score.predict import predict
 
-        return predict(self._context(), [texts] if isinstance(texts, str) else texts)
+        return predict(self._context(), [texts] if isinstance(texts, str) else texts, explain)
 
     def tokens(self, *texts: str, mask: Sequence[str] | None = None) -> pa.Table:
         """A text's or a pair's tokens. `mask` hides the pieces that it names, or random ones."""
@@ -197,7 +199,25 @@ class Pipeline:
 
     def sql(self, query: str) -> pa.Table:
         """Query the warehouse. This pipeline's views need no schema prefix."""
-        return run_query(self.store, query)
+        return run_query(self._context(), query)
+
+    def session(self) -> AbstractContextManager[Session]:
+        """For several queries in a row, whose results are DuckDB's relations."""
+        return open_session(self._context())
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        version: int | None = None,
+        probe: str | None = None,
+        against: Sequence[str] = (),
+    ) -> Path:
+        """Write one HTML page about a version. `probe` and `against` are texts, for `embed`."""
+        from textmill.tasks.report.page import write_report
+
+        return write_report(
+            self._context(), Path(path).resolve() if path else None, version, probe, against
+        )
 
     def status(self) -> Status:
         """The stored rows, the live model and its metrics."""

@@ -22,13 +22,14 @@ from textmill.models.objectives import objective_class
 from textmill.models.onnx_engine import OnnxEngine
 from textmill.models.scorer import new_engine
 from textmill.models.tokenizer import Tokenizer
-from textmill.progress import log, track
+from textmill.progress import Advance, log
 from textmill.tally import Tally
 from textmill.tasks.export.judge import Judge
 from textmill.tasks.export.portable import NoGraphError, export_graphs
 from textmill.tasks.export.probes import long_texts, probe_texts
 from textmill.tasks.export.samples import Samples
 from textmill.tasks.export.search import search_int8
+from textmill.tasks.export.speeds import Speeds
 from textmill.tasks.export.student.search import search_student
 
 _ROWS_FOR_A_FALLBACK = 32
@@ -49,7 +50,7 @@ class Shipped:
 
 class Builder:
     def __init__(self, network: Network, folder: Path) -> None:
-        self._network, self._folder = network, folder
+        self._network, self._folder, self.speeds = network, folder, Speeds()
         self._info = info = ModelInfo.read(folder)
         self._rules, self._texts = info.tokenization, probe_texts(info.tokenization)
         self.tokenizer = Tokenizer.load(folder, info.tokenization)
@@ -75,7 +76,7 @@ class Builder:
         folder, network, objective = self._folder, self._network, self.objective
         if not shipped:
             export_graphs(network, framing.split(self._probes, self._rules).batch, folder)
-        judge, int8 = Judge(folder, objective, samples, self._reference), None
+        judge, int8 = Judge(folder, objective, samples, self._reference, self.speeds), None
         if try_int8:
             with OnnxEngine(folder, FP32) as engine:
                 searched = engine.run(samples.search)
@@ -94,8 +95,10 @@ class Builder:
         )
 
     def _reference(self, rows: TokenBatch) -> Floats:
-        with track("fp32 reference", len(rows)) as advance:
+        def run(rows: TokenBatch, advance: Advance) -> Floats:
             return self._network.reference_outputs(rows, self._rules, advance)
+
+        return self.speeds.run(TORCH, run, rows)
 
     def _check_exact(self, real: TokenBatch) -> dict[str, Tally]:
         """The fp32 graphs that match PyTorch. The portable one has to, with padding too."""
@@ -107,8 +110,8 @@ class Builder:
             # Once the tuned graph has passed, the portable one is only its fallback.
             some = rows.take(np.arange(len(rows))[: _ROWS_FOR_A_FALLBACK if passed else None])
             vectors = framing.count_outputs(some, self._rules).sum()
-            with OnnxEngine(self._folder, name) as engine, track(name, len(some)) as advance:
-                expected, outputs = reference[:vectors], engine.run(some, advance)
+            with OnnxEngine(self._folder, name) as engine:
+                expected, outputs = reference[:vectors], self.speeds.run(name, engine.run, some)
                 exact = fidelity.is_exact(self.objective, expected, outputs)
                 if name == PORTABLE:
                     exact &= self._handles_padding(engine)
@@ -132,7 +135,7 @@ class Builder:
 
     def example_outputs(self) -> pa.Table:
         """The columns that scoring will give."""
-        outputs = self._reference(self._probes)
+        outputs = self._network.reference_outputs(self._probes, self._rules, lambda _: None)
         return pa.table(self.objective.decode(outputs, self._probes, self._texts))
 
     def _store_probes(self, engines: list[str]) -> None:

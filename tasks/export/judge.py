@@ -10,9 +10,10 @@ from textmill.models.engine import Engine
 from textmill.models.folder import FP32
 from textmill.models.objectives.objective import Limits, Objective
 from textmill.models.onnx_engine import OnnxEngine
-from textmill.progress import log, track
+from textmill.progress import log
 from textmill.tally import Tally
 from textmill.tasks.export.samples import Samples
+from textmill.tasks.export.speeds import Speeds
 
 
 class Judge:
@@ -22,7 +23,9 @@ class Judge:
         objective: Objective,
         samples: Samples,
         reference: Callable[[TokenBatch], Floats],
+        speeds: Speeds,
     ) -> None:
+        self._speeds = speeds
         self._folder, self._objective, self._reference = folder, objective, reference
         self._rows, self._validation = samples.check, samples.validation
 
@@ -39,8 +42,9 @@ class Judge:
     def check(self, engine: Engine, limits: Limits, candidate: str) -> Tally | None:
         """What was measured, if the candidate passes."""
         expected, rows = self._expected, self._rows
-        with track(f"check {engine.name}", len(rows)) as advance:
-            checked = self._objective.compare(expected, engine.run(rows, advance), rows)
+        checked = self._objective.compare(
+            expected, self._speeds.run(engine.name, engine.run, rows), rows
+        )
         verdict = "passes" if fidelity.keeps(checked, limits) else "fails"
         if verdict == "passes" and self._validation:
             found = self._objective.evaluate(engine.run, self._validation).row_errors

@@ -2,15 +2,21 @@
 
 from collections import defaultdict
 from functools import partial
+from typing import cast
+from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 
 from textmill.models.engine import Engine
 from textmill.models.examples import Examples
+from textmill.models.objectives.objective import MainMetric
 from textmill.models.scorer import Scorer
 from textmill.progress import track
-from textmill.warehouse.manifest import Part
+from textmill.warehouse.manifest import Part, Weights
 from textmill.warehouse.workspace import Workspace
+
+_LEAST_DRAWS, _MOST_DRAWS, _RESAMPLED_ROWS = 200, 1000, 20_000_000
 
 
 def measure(
@@ -18,7 +24,7 @@ def measure(
     scorer: Scorer,
     engine: Engine,
     held_out: dict[str, Examples],
-    history: list[dict[str, float]],
+    weights: Weights,
     version: int,
 ) -> dict[str, list[Part]]:
     """Staged parts by view name."""
@@ -26,17 +32,41 @@ def measure(
     for split, examples in held_out.items():
         with track(f"evaluate on {split}", len(examples)) as advance:
             found = scorer.objective.evaluate(partial(engine.run, advance=advance), examples)
-        views = {"metrics": _by_name({"rows": len(examples), **found.metrics}), **found.views}
+        views = {"metrics": _with_interval({"rows": len(examples), **found.metrics}, found.main)}
+        views |= found.details()
+        if "held_out" in views:
+            hashes = [
+                UUID(each).bytes
+                for each in cast(pa.ChunkedArray, examples.inputs[0].keys).to_pylist()
+            ]
+            views["held_out"] = views["held_out"].append_column(
+                "text_hash", pa.array(hashes, pa.uuid())
+            )
         for view, table in views.items():
             tables[view].append(_with(table, split=pa.scalar(split)))
-    for figures in map(dict, history):
+    for figures in map(dict, weights.history):
         when = {name: pa.scalar(int(figures.pop(name)), pa.int32()) for name in ("epoch", "step")}
         tables["training_log"].append(_with(_by_name(figures), **when))
+    for view, rows in weights.tables.items():
+        tables[view].append(pa.Table.from_pylist(rows))
     number = pa.scalar(version, pa.int32())
     return {
         view: [workspace.write_table(_with(pa.concat_tables(pieces), version=number))]
         for view, pieces in tables.items()
     }
+
+
+def _with_interval(figures: dict[str, float], main: MainMetric | None) -> pa.Table:
+    """The main metric gets the middle 95% of its values on rows drawn with replacement."""
+    table, rng, ends = _by_name(figures), np.random.default_rng(0), [None, None]
+    if main and main.name in figures:
+        draws = int(np.clip(_RESAMPLED_ROWS // main.units, _LEAST_DRAWS, _MOST_DRAWS))
+        values = [main.of_units(rng.integers(main.units, size=main.units)) for _ in range(draws)]
+        ends = np.nanquantile(values, [0.025, 0.975]).tolist()
+    for column, end in zip(("low", "high"), ends, strict=True):
+        cells = [end if main and name == main.name else None for name in figures]
+        table = table.append_column(column, pa.array(cells, pa.float64()))
+    return table
 
 
 def _by_name(figures: dict[str, float]) -> pa.Table:

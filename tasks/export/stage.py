@@ -50,6 +50,7 @@ def run(context: Context) -> Outcome:
                 gained = [each for each in version.engines if each in to_try]
                 stored.engines = list(dict.fromkeys([*gained, *stored.engines]))
                 stored.check = version.check
+                stored.speeds |= version.speeds
                 stored.reports |= version.reports
                 stored.references += version.references
             stored.has_tried_int8 |= INT8 in to_try

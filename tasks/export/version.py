@@ -10,7 +10,7 @@ from textmill.files import move_into_place
 from textmill.fingerprint import fingerprint
 from textmill.models.cascade import Cascade
 from textmill.models.examples import Examples
-from textmill.models.folder import INT8, STUDENT, ModelInfo
+from textmill.models.folder import INT8, STUDENT, TORCH, ModelInfo
 from textmill.models.network import Network
 from textmill.models.objectives import learner_class
 from textmill.models.pretrained import Pretrained
@@ -20,7 +20,9 @@ from textmill.models.tokenizer import text_rows
 from textmill.tasks import addresses, base
 from textmill.tasks.assemble import open_untrained
 from textmill.tasks.context import Context
+from textmill.tasks.export.baselines import measure_baselines
 from textmill.tasks.export.build import Builder, Shipped
+from textmill.tasks.export.card import write_card
 from textmill.tasks.export.probes import with_outputs
 from textmill.tasks.export.reports import measure
 from textmill.tasks.export.rows import RealRows
@@ -88,13 +90,12 @@ def make_version(
         fidelity=spec.export.fidelity,
         engines=shipped.engines,
         check=shipped.check,
+        speeds=builder.speeds.of([TORCH, *shipped.engines]),
     )
     scorer = Scorer(folder)
     with scorer.open_engine(shipped.engines) as engine:
         if weights:
-            version.reports = measure(
-                workspace, scorer, engine, held_out, weights.history, version.version
-            )
+            version.reports = measure(workspace, scorer, engine, held_out, weights, version.version)
         if not waiting:
             _describe(context, workspace, version, weights, scorer.objective.info.labels)
         if not waiting or engine.name == STUDENT:
@@ -104,6 +105,22 @@ def make_version(
             )
             for each in engines:
                 version.references += stage_references(context, workspace, manifest, scorer, each)
+    if weights and not waiting and scorer.objective.picks_labels:
+        version.reports["baselines"] = measure_baselines(
+            context, workspace, scorer.objective, version.version
+        )
+    described = (
+        waiting.model_copy(
+            update={
+                "engines": version.engines,
+                "check": version.check,
+                "reports": waiting.reports | version.reports,
+            }
+        )
+        if waiting
+        else version
+    )
+    write_card(context, workspace, described, weights, folder)
     if weights and not waiting:
         for snapshots in (root / weights.folder, root / "training" / weights.fingerprint):
             if (snapshots / SNAPSHOTS).exists():

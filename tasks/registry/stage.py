@@ -1,10 +1,12 @@
 """The promote stage: the version that the pipeline file describes goes live, if it may."""
 
+from textmill.progress import log
 from textmill.tasks import addresses
 from textmill.tasks.alerts import raise_alert
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.registry.gate import judge
 from textmill.tasks.registry.live import make_live, why_not_live
+from textmill.tasks.report.page import write_report
 from textmill.warehouse.workspace import Workspace
 
 
@@ -18,6 +20,18 @@ def run(context: Context) -> Outcome:
             stored.verdict, latest.judged = verdict, version.version
             if verdict.state == "promoted":
                 make_live(latest, version.version)
-                return Outcome(f"version {version.version} is live; {verdict.reason}")
-            raise_alert(context, latest, "promotion", why_not_live(context, stored))
+            else:
+                raise_alert(context, latest, "promotion", why_not_live(context, stored))
+        if context.spec.train:
+            _leave_a_report(context, version.version)
+    if verdict.state == "promoted":
+        return Outcome(f"version {version.version} is live; {verdict.reason}")
     return Outcome(f"version {version.version} is not live ({verdict.state}): {verdict.reason}")
+
+
+def _leave_a_report(context: Context, number: int) -> None:
+    try:
+        write_report(context, number=number)
+    except Exception as error:
+        # Whatever failed, the verdict stands, and the night's scoring is still to come.
+        log.warning("The report was not written: %s", error)

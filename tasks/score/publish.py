@@ -9,6 +9,7 @@ from textmill.tasks.monitor.drift import measure_drift
 from textmill.tasks.score.assertions import require_checks
 from textmill.tasks.score.matches import update_matches
 from textmill.tasks.score.selected import Selected
+from textmill.tasks.score.unsure import status_sql, unsure_below
 from textmill.warehouse.compaction import Compactor
 from textmill.warehouse.manifest import Part, Predictions, Published, Version
 from textmill.warehouse.queries import query
@@ -26,15 +27,26 @@ def publish(
     manifest, match = workspace.store.read(), context.spec.score.match
     before, version = manifest.published, manifest.version(number)
     _define_outputs(workspace, version)
-    old = _unchanged_parts(workspace, selected, before, number)
+    versions = map(manifest.version, [number, *selected.carried_versions])
+    limits = unsure_below(context, workspace.connection, versions)
+    marked_alike = before and all(
+        limits.get(v) == before.unsure_below.get(v) for v in before.versions
+    )
+    old = _unchanged_parts(workspace, selected, before if marked_alike else None, number)
     fresh = workspace.write_split(
-        query("score/predictions", version=number, carried=selected.carried_rows)
+        query(
+            "score/predictions",
+            version=number,
+            carried=selected.carried_rows,
+            status=status_sql(limits),
+        )
     )
     table = Published(
         version=number,
         inputs=selected.inputs,
         basis=selected.basis,
         columns=selected.columns,
+        unsure_below=limits,
         sources=list(context.selections["score.from"].sources),
         # An empty table keeps one empty part, for its columns.
         parts=[part for part in (*old, *fresh) if part.rows] or fresh,

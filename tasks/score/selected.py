@@ -7,6 +7,7 @@ from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.score.increments import basis_of, first_new_load
 from textmill.tasks.score.sides import stage_sides
+from textmill.tasks.score.unsure import unsure_below
 from textmill.tasks.selection import Columns, as_text, named_texts
 from textmill.warehouse.manifest import Basis, Manifest, Part, Version
 from textmill.warehouse.queries import identifier, literal, query
@@ -54,7 +55,9 @@ def select_rows(
     spec, outputs, published = context.spec, version.output_columns, manifest.published
     assert spec.score
     carried = carried_versions(context, manifest, version)
+    limits = unsure_below(context, workspace.connection, [version, *map(manifest.version, carried)])
     goes_on = published and (published.version, published.carried) == (version.version, carried)
+    goes_on = goes_on and published and published.unsure_below == limits
     first_load = first_new_load(context, workspace, manifest) if goes_on and not whole else None
     columns = context.selections["score.from"].bind(workspace, manifest, "_score_from", first_load)
     free = _free_names(list(columns.types), _OUR_COLUMNS | set(outputs))

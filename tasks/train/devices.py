@@ -3,7 +3,7 @@
 import torch
 
 from textmill.errors import UserError
-from textmill.spec.schema import Train
+from textmill.spec.training import Train
 
 
 def pick_device(wanted: str, index: int = 0) -> torch.device:
@@ -48,3 +48,8 @@ def precision_for(device: torch.device) -> torch.dtype:
 
 def name_of(precision: torch.dtype) -> str:
     return {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}[precision]
+
+
+def precision_name(wanted: str) -> str:
+    """On the device that this machine would take, if it has one."""
+    return name_of(precision_for(pick_device("cpu" if wanted == "cpu" else "auto")))

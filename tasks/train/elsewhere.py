@@ -9,7 +9,8 @@ from textmill.files import move_into_place
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
 from textmill.tasks.train.job_folder import TRAINED, read_result, write_job
-from textmill.tasks.train.stage import prepare_job, store_weights
+from textmill.tasks.train.prepared import Prepared
+from textmill.tasks.train.weights import store_weights
 from textmill.warehouse.workspace import Workspace
 
 
@@ -19,6 +20,8 @@ def require_free(folder: Path) -> None:
 
 
 def export_job(context: Context, folder: Path) -> None:
+    if (train := context.spec.train) and (train.search or train.learning_curve):
+        raise UserError("A job is one training, so it takes no `search` or `learning_curve`.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (
         context.store.lock("train"),
@@ -27,9 +30,9 @@ def export_job(context: Context, folder: Path) -> None:
     ):
         training_set = context.store.read().training_set
         assert training_set
-        job, features = prepare_job(context, workspace, training_set)
+        prepared = Prepared(context, workspace, training_set)
         address = addresses.weights(context, training_set)
-        write_job(job, features, Path(draft, "job"), address, trial=False)
+        write_job(prepared.job, prepared.tokens.cache, Path(draft, "job"), address, trial=False)
         with workspace.commit() as manifest:
             manifest.exported_training_set = training_set
         move_into_place(Path(draft, "job"), folder)

@@ -24,6 +24,10 @@ from textmill.tasks.train.recipe import Recipe, rate_factor
 _GPU_STEPS_BETWEEN_LOOKS = 50
 
 
+class DivergedError(UserError):
+    pass
+
+
 @dataclass
 class Trainer:
     learner: Learner
@@ -31,6 +35,7 @@ class Trainer:
     device: torch.device
     precision: torch.dtype
     after_step: Callable[[int], None] = lambda step: None
+    after_evaluation: Callable[[TrainingState], None] = lambda state: None
 
     def fit(self, checkpoint: Checkpoint) -> TrainingState:
         """Leave the network on the CPU, and the leader's with its best weights."""
@@ -58,7 +63,7 @@ class Trainer:
                     self._leader_judges(state, self.learner.start)
                 self._train(state, optimizer, checkpoint)
             except FloatingPointError:
-                raise UserError(
+                raise DivergedError(
                     f"Training diverged by step {state.step}: the loss is no longer a number. "
                     "Nothing was published. Lower train.learning_rate, or check the base model."
                 ) from None
@@ -128,6 +133,7 @@ class Trainer:
         """Machines round differently, and all have to stop at the same step."""
         if self.learner.team.leads:
             judge(partial(self._record, state))
+            self.after_evaluation(state)
         state.best, state.history = self.learner.team.from_leader((state.best, state.history))
         state.losses = []
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from textmill.errors import UserError
 from textmill.files import replacing
@@ -33,6 +33,8 @@ _LEFT_OUT: dict[str, Any] = {
 
 
 class _Sealed(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     format_version: int = FORMAT_VERSION
     fingerprint: str
     """Of the weights that the job gives."""

@@ -1,98 +1,70 @@
 """The train stage: fit a model to the prepared training set, and store its weights."""
 
-import shutil
-from dataclasses import replace
-from datetime import UTC, datetime
+from pathlib import Path
 
-from textmill.fingerprint import fingerprint
-from textmill.models.folder import ModelInfo
-from textmill.models.objectives import objective_class
+from textmill.extras import require_extra
 from textmill.models.objectives.learner import Job
 from textmill.models.team import Team
 from textmill.models.threads import limit_library_threads
-from textmill.tasks import addresses, retraining
-from textmill.tasks.assemble import open_base
+from textmill.tasks import addresses
 from textmill.tasks.context import Context, Outcome
-from textmill.tasks.features.cache import FeatureCache
-from textmill.tasks.features.examples import define_examples
-from textmill.tasks.features.tokens import Tokens
-from textmill.tasks.metric_names import check_label_names
 from textmill.tasks.planner import reason_for
-from textmill.tasks.train.devices import count_processes, pick_device, precision_for
+from textmill.tasks.train.devices import count_processes
 from textmill.tasks.train.job_folder import read_result, write_job
-from textmill.tasks.train.outcome import MODEL, Trained
+from textmill.tasks.train.label_issues import doubt_labels, has_label_issues
+from textmill.tasks.train.learning_curve import measure_curve, require_validation
+from textmill.tasks.train.outcome import Trained
+from textmill.tasks.train.prepared import Prepared
 from textmill.tasks.train.processes import run_team
 from textmill.tasks.train.training import train
-from textmill.tasks.train.vectors import VectorCache
-from textmill.warehouse.manifest import TrainingSet, Weights
+from textmill.tasks.train.weights import store_weights
 from textmill.warehouse.workspace import Workspace
 
 
 def run(context: Context) -> Outcome:
-    spec, root, training_set = context.spec, context.store.folder, context.store.read().training_set
+    spec, training_set = context.spec, context.store.read().training_set
     assert spec.train and training_set
     limit_library_threads()
-    reason, size = reason_for("train", context, "train"), count_processes(spec.train)
-    address, trial = addresses.weights(context, training_set), bool(context.limit)
-    precision = str(precision_for(pick_device(spec.train.device)))
-    frozen = fingerprint(training_set.features, training_set.base.identity, spec.pooling, precision)
-    vectors, folder = VectorCache(root / "cache" / "vectors" / frozen), root / "training" / address
+    reason, address = (
+        reason_for("train", context, "train"),
+        addresses.weights(context, training_set),
+    )
+    folder = context.store.folder / "training" / address
     with Workspace.open(context.store) as workspace:
-        job, features = prepare_job(context, workspace, training_set)
-        if spec.train.method == "probe" and spec.model.name:
-            job = replace(job, remembering=vectors.around)
-        if size > 1:
-            write_job(job, features, shared := workspace.scratch / "job", address, trial)
-            run_team(shared, folder, size)
-            trained = read_result(folder).trained
+        own = used = Prepared(context, workspace, training_set)
+        job = own.job
+        require_validation(job)
+        # A trial with --limit only shows that the pipeline runs.
+        if spec.train.search and not context.limit:
+            trained, job, used = _search(own, folder)
         else:
-            trained = train(job, folder, Team(), trial)
-    store_weights(context, training_set, trained, reason or "")
-    computed = vectors.computed if spec.train.method == "probe" else None
+            trained = _train(own, folder, workspace.scratch / "job", bool(context.limit))
+        computed = used.vectors.computed if spec.train.method == "probe" else None
+        if spec.train.learning_curve and not context.limit:
+            trained.tables["learning_curve"] = measure_curve(job, trained, folder)
+        doubts = doubt_labels(job, used.tokens.examples("test")) if has_label_issues(job) else None
+    store_weights(context, training_set, trained, reason or "", used.training_set, doubts)
     return Outcome(trained.summary, rows_in=trained.rows, rows_computed=computed)
 
 
-def prepare_job(
-    context: Context, workspace: Workspace, training_set: TrainingSet
-) -> tuple[Job, FeatureCache]:
-    spec, words = context.spec, training_set.words_folder
-    assert spec.train
-    if not context.limit:
-        check_label_names(spec, training_set.labels)
-    pretrained = open_base(context, context.store.folder / words if words else None)
-    tokenizer = pretrained.tokenizer(pretrained.tokenization(spec, training_set.max_length))
-    info = ModelInfo(task=spec.task, labels=training_set.labels, tokenization=tokenizer.rules)
-    define_examples(context, workspace, training_set.examples)
-    tokens = Tokens(context, workspace, training_set.features, tokenizer)
-    examples = map(tokens.examples, ("train", "validation"))
-    objective = objective_class(spec.task)(info, tokenizer)
-    return Job(
-        spec, spec.train, pretrained, objective, next(examples), next(examples)
-    ), tokens.cache
+def _train(prepared: Prepared, folder: Path, shared: Path, trial: bool) -> Trained:
+    job = prepared.job
+    if (size := count_processes(job.settings)) == 1:
+        return train(job, folder, Team(), trial)
+    write_job(job, prepared.tokens.cache, shared, folder.name, trial)
+    run_team(shared, folder, size)
+    return read_result(folder).trained
 
 
-def store_weights(
-    context: Context, training_set: TrainingSet, trained: Trained, reason: str
-) -> None:
-    """Commit the model that is in the folder of this training set's weights."""
-    spec, address = context.spec, addresses.weights(context, training_set)
-    keys = {"text", "label", "tokenizer", "prepare", "train"}
-    settings = spec.modelling | spec.model_dump(include=keys, by_alias=True, exclude_none=True)
-    with context.store.commit() as manifest:
-        manifest.weights = Weights(
-            fingerprint=address,
-            settings=addresses.training_settings(context, training_set),
-            task=spec.task,
-            pairs=spec.pairs,
-            training_set=training_set,
-            folder=f"training/{address}/{MODEL}",
-            history=trained.history,
-            reason=reason,
-            finished_at=datetime.now(UTC),
-            chosen=settings | {"recipe": trained.recipe},
-        )
-        if manifest.training_set and manifest.training_set.fingerprint == training_set.fingerprint:
-            retraining.settle(context, manifest)
-    for abandoned in (context.store.folder / "training").iterdir():
-        if abandoned.name != address:
-            shutil.rmtree(abandoned, ignore_errors=True)
+def _search(own: Prepared, folder: Path) -> tuple[Trained, Job, Prepared]:
+    require_extra("search")
+    from textmill.tasks.train.search import run_search
+
+    settings = own.job.settings.search
+    assert settings
+    # A wrong name shows now, and not hours later.
+    bases = {str(own.job.spec.model): own} | {
+        name: own.starting_from(name) for name in settings.model
+    }
+    trained, job = run_search({name: each.job for name, each in bases.items()}, settings, folder)
+    return trained, job, bases[str(job.spec.model)]

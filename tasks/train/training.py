@@ -1,6 +1,7 @@
 """One whole training, from a job to a model folder. It needs no warehouse."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,17 +12,25 @@ from textmill.models.objectives import learner_class
 from textmill.models.objectives.learner import Job
 from textmill.models.team import Team
 from textmill.progress import log
-from textmill.tasks.train.checkpoint import Checkpoint
+from textmill.tasks.train.checkpoint import Checkpoint, TrainingState
 from textmill.tasks.train.devices import name_of, pick_device, precision_for
 from textmill.tasks.train.fit import Trainer
 from textmill.tasks.train.outcome import CHECKPOINT, MODEL, SNAPSHOTS, Trained
-from textmill.tasks.train.recipe import choose_recipe
+from textmill.tasks.train.recipe import Recipe, choose_recipe
+from textmill.tasks.train.tracking import tracked
 
 
-def train(job: Job, folder: Path, team: Team, trial: bool = False) -> Trained:
+def train(
+    job: Job,
+    folder: Path,
+    team: Team,
+    trial: bool = False,
+    after_evaluation: Callable[[Recipe, TrainingState], None] = lambda *_: None,
+    title: str = "training",
+) -> Trained:
     """The leader keeps its checkpoint, its snapshots and at last the model in `folder`."""
     device, every = pick_device(job.settings.device, team.local_rank), job.settings.snapshot_every
-    precision = precision_for(device)
+    job, precision = job.afresh(), precision_for(device)
     torch.manual_seed(job.settings.seed)
     learner = learner_class(job.spec.task)(job)
     learner.team = team
@@ -41,15 +50,25 @@ def train(job: Job, folder: Path, team: Team, trial: bool = False) -> Trained:
     hardware = {"device": device.type, "processes": team.size, "precision": name_of(precision)}
     where = f"{team.size} {device.type} devices" if team.size > 1 else device.type
     log.info("train: %s, on %s in %s", recipe, where, name_of(precision))
-    trainer = Trainer(learner, recipe, device, precision, keep_snapshot)
-    state = trainer.fit(Checkpoint(folder / CHECKPOINT))
+    tracker = job.settings.track if team.leads and not trial else None
+    chosen = asdict(recipe) | hardware
+    with tracked(tracker, job.spec.name, title, chosen | {"model": str(job.spec.model)}) as update:
+
+        def evaluated(state: TrainingState) -> None:
+            update(state.history)
+            after_evaluation(recipe, state)
+
+        trainer = Trainer(learner, recipe, device, precision, keep_snapshot, evaluated)
+        state = trainer.fit(Checkpoint(folder / CHECKPOINT))
     if team.leads:
         save(folder / MODEL)
     best = state.history[state.best]["step"]
     kept = f"step {best:,}" if best else "the encoder as it was"
     return Trained(
         history=state.history,
-        recipe=asdict(recipe) | hardware,
+        best=state.best,
+        error=state.least_error,
+        recipe=chosen,
         rows=learner.size,
         summary=f"{state.step:,} steps on {learner.size:,} rows; kept {kept}",
     )

@@ -40,6 +40,7 @@ def forget(context: Context, where: str, only: str | None, dry_run: bool) -> dic
         if not dry_run:
             for folder in _FOLDERS_WITH_TEXT:
                 shutil.rmtree(store.folder / folder, ignore_errors=True)
+            store.report.unlink(missing_ok=True)
             # With no grace, superseded parts go at once. They have the rows too.
             with store.commit(workspace.scratch, grace=0) as latest:
                 for name in _UNDER_LOCKS:
@@ -56,7 +57,7 @@ def _erase_examples(
     context: Context, workspace: Workspace, before: Manifest, after: Manifest
 ) -> None:
     """Keep only those that the sources still give, and none if the queries cannot tell."""
-    gone = "true"
+    gone, erased = "true", "true"
     with suppress(UserError):
         if context.can_read("train", after):
             for name, manifest in (("_had", before), ("_kept", after)):
@@ -67,9 +68,14 @@ def _erase_examples(
                     f"create table {name} as select text_hash, text_key {rows}"
                 )
             gone = "text_hash not in (select text_hash from _kept)"
+            erased = "text_hash in (select text_hash from _had except select text_hash from _kept)"
             keys = "text_key in (select text_key from _had except select text_key from _kept)"
             after.splits = without(workspace, after.splits, keys)
             for version in after.versions:
                 version.known = without(workspace, version.known, keys)
     for each in after.training_sets:
         each.examples = without(workspace, each.examples, gone)
+    if after.weights:
+        after.weights.doubts = without(workspace, after.weights.doubts, gone)
+    for reports in (each.reports for each in after.versions if "held_out" in each.reports):
+        reports["held_out"] = without(workspace, reports["held_out"], erased)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import io
-import os
+import json
 import shlex
 import sys
-from gc import freeze
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import App, CycloptsError, Parameter, validators
+from cyclopts import App, Group, Parameter, validators
 
-from textmill.errors import TextmillError, UserError
+from textmill.errors import UserError
 from textmill.progress import printable
 
 if TYPE_CHECKING:
@@ -23,8 +21,13 @@ if TYPE_CHECKING:
 app = App(
     name="textmill",
     help="Turn raw text into a fine-tuned encoder and a SQL table of predictions.",
+    help_epilogue="Start with `textmill init DATA.csv`, and then `textmill run pipeline.yaml`.",
     result_action="return_value",
     suppress_keyboard_interrupt=False,
+)
+
+_START, _STAGES, _ASK, _VERSIONS, _OPERATE = map(
+    Group.create_ordered, ("Start", "One part of a run", "Ask", "Model versions", "Operate")
 )
 
 File = Annotated[Path, Parameter(help="The pipeline file.")]
@@ -51,7 +54,7 @@ def _work(file: Path, method: str, *arguments: object, trial: bool = False) -> N
     print_summary(file, stages, _load(file, trial).status(), trial)
 
 
-@app.command
+@app.command(group=_START)
 def init(
     data: Annotated[str, Parameter(help="A file, a folder, a glob or an archive.")],
     /,
@@ -68,37 +71,37 @@ def init(
     print(f"Wrote {output}. Try it with: textmill run {shlex.quote(str(output))} --limit 200")
 
 
-@app.command
+@app.command(group=_START)
 def run(file: File, /, *, limit: Limit = None) -> None:
     """Do everything that is out of date: ingest, features, train, export, promote, score."""
     _work(file, "run", limit, trial=limit is not None)
 
 
-@app.command
+@app.command(group=_STAGES)
 def ingest(file: File, /, *, limit: Limit = None) -> None:
     """Read new and changed files into the warehouse."""
     _work(file, "ingest", limit, trial=limit is not None)
 
 
-@app.command
+@app.command(group=_STAGES)
 def train(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then train, export and promote a model if one is due."""
     _work(file, "train", limit, trial=limit is not None)
 
 
-@app.command
+@app.command(group=_STAGES)
 def score(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then score what is new with the live model. This never trains."""
     _work(file, "score", limit, trial=limit is not None)
 
 
-@app.command
+@app.command(group=_STAGES)
 def deliver(file: File, /) -> None:
     """Compare each place of `score.write_to` with all predictions, and mend what differs."""
     _work(file, "deliver")
 
 
-@app.command
+@app.command(group=_START)
 def plan(file: File, /) -> None:
     """Show what `run` would do and why, changing nothing."""
     from textmill.cli.summary import print_plan
@@ -106,7 +109,7 @@ def plan(file: File, /) -> None:
     print_plan(_load(file).plan())
 
 
-@app.command
+@app.command(group=_START)
 def status(file: File, /, *, format: Literal["text", "json"] = "text") -> int:
     """Show the live model, the runs and the backlog. It exits with 1 if something is wrong."""
     from textmill.cli.summary import print_status
@@ -116,31 +119,31 @@ def status(file: File, /, *, format: Literal["text", "json"] = "text") -> int:
     return int(not health.healthy)
 
 
-@app.command
+@app.command(group=_STAGES)
 def retrain(file: File, /) -> None:
     """Train now, whatever the `retrain` rules say, unless the training data is unchanged."""
     _work(file, "retrain")
 
 
-@app.command
+@app.command(group=_VERSIONS)
 def models(file: File, /, *, format: Format = "table") -> None:
     """List the model versions, with their main metric and why each is live or not."""
     _print_table(_load(file).models(), format)
 
 
-@app.command
+@app.command(group=_VERSIONS)
 def promote(file: File, version: int, /) -> None:
     """Make a version the live one, whatever its verdict, and publish its predictions."""
     _work(file, "promote", version)
 
 
-@app.command
+@app.command(group=_VERSIONS)
 def rollback(file: File, /) -> None:
     """Return to the version that was live before, and publish its predictions."""
     _work(file, "rollback")
 
 
-@app.command(version_flags=[])
+@app.command(group=_ASK, version_flags=[])
 def evaluate(
     file: File,
     /,
@@ -169,7 +172,7 @@ def evaluate(
         _print_table(pipeline.disagreements(next(iter(versions), None), against, rows), format)
 
 
-@app.command
+@app.command(group=_OPERATE)
 def serve(
     *files: File,
     host: Annotated[str, Parameter(help="Any but loopback needs a password.")] = "127.0.0.1",
@@ -181,7 +184,7 @@ def serve(
     serve(_at_least_one(files), host, port)
 
 
-@app.command
+@app.command(group=_OPERATE)
 def deploy(
     *files: File,
     train_pool: Annotated[str, Parameter(help="The work pool for training.")] = "textmill-gpu",
@@ -206,7 +209,9 @@ def _at_least_one(files: tuple[Path, ...]) -> tuple[Path, ...]:
     return files
 
 
-job = App(name="job", help="Train on a machine that shares no disk with the warehouse.")
+job = App(
+    name="job", group=_OPERATE, help="Train on a machine that shares no disk with the warehouse."
+)
 app.command(job)
 Folder = Annotated[Path, Parameter(help="The job's folder.")]
 
@@ -240,7 +245,7 @@ def import_job(file: File, folder: Folder, /) -> None:
     _work(file, "import_job", folder)
 
 
-@app.command
+@app.command(group=_OPERATE)
 def doctor(
     file: Annotated[Path | None, Parameter(help="To check its warehouse too.")] = None, /
 ) -> int:
@@ -250,7 +255,7 @@ def doctor(
     return print_findings(file)
 
 
-@app.command
+@app.command(group=_OPERATE)
 def gc(
     file: File,
     /,
@@ -266,7 +271,7 @@ def gc(
     print(f"{'Would free' if dry_run else 'Freed'} {', '.join(sizes) or 'nothing'}.")
 
 
-@app.command
+@app.command(group=_OPERATE)
 def forget(
     file: File,
     /,
@@ -281,7 +286,7 @@ def forget(
     print(printable(f"Rows {'that would be ' * dry_run}erased: {', '.join(counts)}."))
 
 
-@app.command
+@app.command(group=_ASK)
 def sql(
     file: File,
     query: Annotated[str | None, Parameter(help="Leave it out for a prompt.")] = None,
@@ -292,26 +297,29 @@ def sql(
 ) -> None:
     """Query the warehouse. This pipeline's views need no schema prefix."""
     from textmill.cli.prompt import answer, prompt
-    from textmill.warehouse.reading import open_views
 
-    with open_views(_load(file, trial).store) as connection:
+    with _load(file, trial).session() as session:
         if query is not None:
-            answer(connection, query, format)
+            answer(session, query, format)
         elif sys.stdin.isatty():
-            prompt(connection, format)
+            prompt(session, format)
         else:
-            answer(connection, sys.stdin.read(), format)
+            answer(session, sys.stdin.read(), format)
 
 
-@app.command
+@app.command(group=_ASK)
 def predict(
     file: File,
     /,
     *texts: Annotated[str, Parameter(help="For a model of pairs, two for each pair.")],
+    explain: Annotated[
+        bool, Parameter(help="Show which words drove each prediction.", negative=())
+    ] = False,
     format: Format = "table",
     trial: Trial = False,
 ) -> None:
     """Try the live model on texts, storing nothing."""
+    from textmill.cli.tables import with_words_in_short
     from textmill.spec.load import PipelineFile
 
     width = len(PipelineFile.read(file).spec.scored_text)
@@ -319,14 +327,37 @@ def predict(
         raise UserError(
             "Give two texts for each pair." if width == 2 else "Give at least one text."
         )
-    rows = _load(file, trial).predict([texts[i : i + width] for i in range(0, len(texts), width)])
+    rows = _load(file, trial).predict(
+        [texts[i : i + width] for i in range(0, len(texts), width)], explain
+    )
     if format == "table":
         hidden = ("probabilities", "model_version", "engine")
         rows = rows.select([name for name in rows.column_names if name not in hidden])
+        rows = with_words_in_short(rows) if explain else rows
     _print_table(rows, format)
 
 
-@app.command
+@app.command(group=_ASK, version_flags=[])
+def report(
+    file: File,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(alias="-o", help="Default: in the warehouse.")] = None,
+    model: Annotated[int | None, Parameter(name="--version", help="Default: the live one.")] = None,
+    probe: Annotated[
+        str | None, Parameter(help="For `embed`: the text to measure distances from.")
+    ] = None,
+    against: Annotated[
+        list[str] | None,
+        Parameter(help="A text to measure to. Repeat it for several.", negative=()),
+    ] = None,
+    trial: Trial = False,
+) -> None:
+    """Write one HTML page about a model: its quality, its mistakes and its history."""
+    print(_load(file, trial).report(output, model, probe, against or ()))
+
+
+@app.command(group=_ASK)
 def tokens(
     file: File,
     /,
@@ -343,41 +374,26 @@ def tokens(
     _print_table(_load(file).tokens(*texts, mask=mask), format)
 
 
+@app.command(group=_OPERATE)
+def schema(*, format: Literal["json", "markdown"] = "json") -> None:
+    """Print the JSON Schema of a pipeline file, for editors, or its reference page."""
+    from textmill.spec.reference import json_schema, reference_page
+
+    print(
+        reference_page() if format == "markdown" else f"{json.dumps(json_schema(), indent=1)}\n",
+        end="",
+    )
+
+
+@app.command(group=_OPERATE)
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a script that completes textmill's commands. Source it in the shell's start-up file."""
+    print(app.generate_completion(shell=shell))
+
+
 def _print_table(rows: pa.Table, format: str) -> None:
     from textmill.cli.tables import print_rows
     from textmill.warehouse.database import connect
 
     with connect() as connection:
         print_rows(connection.from_arrow(rows), format)
-
-
-def main(arguments: list[str] | None = None) -> int:
-    # Texts come in any script, whatever the locale of a cron job says.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    try:
-        status = app(arguments, exit_on_error=False)
-        sys.stdout.flush()
-        return status or 0
-    except CycloptsError:
-        return 2
-    except UnicodeEncodeError:
-        print("error: an argument is not valid UTF-8 text.", file=sys.stderr)
-        return 2
-    except BrokenPipeError:
-        # The reader, such as `head`, has what it wanted.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (TextmillError, OSError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        return 2 if isinstance(error, UserError) else 1
-    except KeyboardInterrupt:
-        print("Interrupted. The next run carries on from the last commit.", file=sys.stderr)
-        return 130
-    return 0
-
-
-def run_as_process() -> None:
-    status = main()
-    # Otherwise Python ends by searching all of its libraries' objects for cycles.
-    freeze()
-    sys.exit(status)

@@ -6,17 +6,17 @@ from contextlib import suppress
 from textmill.cli.tables import print_rows
 from textmill.errors import UserError
 from textmill.progress import printable
-from textmill.warehouse.database import Connection
+from textmill.tasks.asking import Session
 from textmill.warehouse.reading import explained_errors
 
 
-def answer(connection: Connection, query: str, format: str) -> None:
+def answer(session: Session, query: str, format: str) -> None:
     with explained_errors():
-        if (rows := connection.sql(query)) is not None:
+        if (rows := session.ask(query)) is not None:
             print_rows(rows, format)
 
 
-def prompt(connection: Connection, format: str) -> None:
+def prompt(session: Session, format: str) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401 (importing it gives `input` history and editing)
 
@@ -27,7 +27,7 @@ def prompt(connection: Connection, format: str) -> None:
             query += input("     ... " if query else "textmill> ") + "\n"
             if query.rstrip().endswith(";"):
                 query, complete = "", query
-                answer(connection, complete, format)
+                answer(session, complete, format)
         except UserError as error:
             print(printable(str(error)), file=sys.stderr)
         except KeyboardInterrupt:

@@ -86,8 +86,26 @@ def _results(status: Status) -> _Lines:
     for split, metrics in status.metrics.items():
         figures = (f"{name} {value:.4f}" for name, value in metrics.items() if name != "rows")
         yield split, f"{', '.join(figures)} ({metrics['rows']:,.0f} rows)"
+    if main := status.standing:
+        yield (
+            "interval",
+            f"{main.split} {main.metric} is {main.low:.4f} to {main.high:.4f}, with 95% confidence",
+        )
+        if listed := ", ".join(f"{name} {value:.4f}" for name, value in main.baselines.items()):
+            verdict = (
+                f"DOES NOT BEAT {' or '.join(main.unbeaten)}" if main.unbeaten else "beats both"
+            )
+            yield "baselines", f"{listed}: the model {verdict}"
     if status.predictions is not None:
-        yield "predictions", f"{status.predictions:,} rows"
+        limit = status.unsure_below
+        unsure = (
+            f", `unsure` below a confidence of {limit:.4f}"
+            if limit and limit <= 1
+            else ", all `unsure`" * bool(limit)
+        )
+        yield "predictions", f"{status.predictions:,} rows{unsure}"
     if status.matches is not None:
         yield "matches", f"{status.matches:,} pairs"
+    if status.report:
+        yield "report", str(status.report)
     yield "warehouse", str(status.catalog)

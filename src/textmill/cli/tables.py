@@ -1,17 +1,22 @@
 """Prints a query's rows as a table, CSV or JSON."""
 
+from __future__ import annotations
+
 import csv
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckdb import DuckDBPyRelation
 
 from textmill.progress import printable
 from textmill.warehouse.queries import identifier
 
-_TABLE_ROWS = 1000
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_TABLE_ROWS, _WORDS_SHOWN = 1000, 6
 _WIDTH_WITHOUT_TERMINAL = 100_000
 # A spreadsheet runs a cell that starts like this as a formula.
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -28,6 +33,15 @@ def print_rows(rows: DuckDBPyRelation, format: str) -> None:
         rows = renamed
     printers = {"table": _print_table, "csv": _print_csv, "json": _print_json}
     printers[format](rows)
+
+
+def with_words_in_short(rows: pa.Table) -> pa.Table:
+    """Of the column `words`, the weightiest as one text."""
+    short = [
+        ", ".join(f"{each['word']} {each['weight']:+.2f}" for each in (words or ())[:_WORDS_SHOWN])
+        for words in rows["words"].to_pylist()
+    ]
+    return rows.set_column(rows.column_names.index("words"), "words", [short])
 
 
 def _stream(rows: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:

@@ -1,5 +1,6 @@
 """The two kinds of tokenizer that a model folder can have, behind one interface."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -18,6 +19,9 @@ class Encoded(NamedTuple):
 
 class Backend(Protocol):
     def encode(self, rows: Sequence[Row], limit: int | None) -> list[Encoded]: ...
+
+    def spans(self, text: str) -> Sequence[tuple[int, int]]:
+        """Of its tokens, as far as they are known."""
 
     def ids_by_piece(self) -> dict[str, int]: ...
 
@@ -43,6 +47,10 @@ class RustBackend:
             for each in encode([row if len(row) == 2 else row[0] for row in rows])
         ]
 
+    def spans(self, text: str) -> Sequence[tuple[int, int]]:
+        self._tokenizer.no_truncation()
+        return list(self._tokenizer.encode(text).offsets)
+
     def ids_by_piece(self) -> dict[str, int]:
         return dict(self._tokenizer.get_vocab())
 
@@ -58,6 +66,9 @@ class PythonBackend:
 
     def encode(self, rows: Sequence[Row], limit: int | None) -> list[Encoded]:
         return [self._encode(row, limit) for row in rows]
+
+    def spans(self, text: str) -> Sequence[tuple[int, int]]:
+        return [each.span() for each in re.finditer(r"\S", text)]
 
     def _encode(self, row: Row, limit: int | None) -> Encoded:
         options = {"return_token_type_ids": True, "verbose": False}

@@ -68,5 +68,8 @@ class Examples:
         return len(self.labels)
 
     def first(self, count: int) -> Examples:
-        rows = np.arange(min(count, len(self)))
-        return Examples([each.subset(rows) for each in self.inputs], self.labels[:count])
+        return self.subset(np.arange(min(count, len(self))))
+
+    def subset(self, rows: Ints) -> Examples:
+        labels = [self.labels[row] for row in rows]
+        return Examples([each.subset(rows) for each in self.inputs], labels)

@@ -79,6 +79,8 @@ class ModelInfo(BaseModel):
     tokenization: Tokenization
     thresholds: list[float] | None = None
     """For `multilabel`: the probability from which each label is given."""
+    temperature: float | None = None
+    """What calibration divided the head's weights by. The graphs have it already."""
     unit_length: bool = False
     """For `embed`: whether vectors are normalized."""
     whole_links: bool = False

@@ -15,7 +15,7 @@ from textmill.models.backends import Backend, Encoded, PythonBackend, Row, RustB
 from textmill.models.batch import Ints, TokenBatch, offsets_of
 from textmill.models.folder import Tokenization
 from textmill.models.preparation import Preparation
-from textmill.models.words import mark_words
+from textmill.models.words import mark_words, words_of
 
 MASK = "[MASK]"
 """How users write a gap, whatever the model's own token for it is."""
@@ -88,6 +88,14 @@ class Tokenizer:
         if rules.long_text == "head_tail":
             encoded = [self._with_tail(*each) for each in zip(rows, encoded, strict=True)]
         return _as_arrow(encoded, {})
+
+    def word_spans(self, text: str, most: int) -> list[tuple[int, int]]:
+        """Of its first words. In a script with no spaces, each token is one."""
+        text = text[: most * _CHARACTERS_PER_TOKEN]
+        spans = np.array(self._backend.spans(text), int).reshape(-1, 2)
+        marks = mark_words([text], np.array([len(spans)]), spans, splits_unspaced=True)
+        firsts, ends = words_of(marks, whole_links=True)
+        return list(zip(marks["start"][firsts].tolist(), ends.tolist(), strict=True))[:most]
 
     def encode_documents(self, rows: Sequence[Row]) -> pa.RecordBatch:
         """Whole texts with no special tokens. The mark `sentence` is 1 where one starts."""

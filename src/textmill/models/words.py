@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -59,3 +60,12 @@ def mark_words(
     word[real] = np.where(in_link[starts[real]], INSIDE_LINK, STARTS_WORD)
     word[real[1:][joined | (start < last_end)]] = CONTINUES_WORD
     return {"start": starts - base, "end": ends - base, "word": word}
+
+
+def words_of(marks: Mapping[str, Ints], whole_links: bool) -> tuple[Ints, Ints]:
+    """Each word's first token, which carries its tag, and the character where the word ends."""
+    kinds = marks["word"]
+    real = np.flatnonzero(kinds != NO_WORD)
+    firsts = np.flatnonzero(np.isin(kinds[real], [STARTS_WORD, *[INSIDE_LINK] * (not whole_links)]))
+    lasts = np.append(firsts, len(real))[1:] - 1
+    return real[firsts], marks["end"][real[lasts]]

@@ -13,29 +13,11 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from textmill.errors import UserError, did_you_mean
-from textmill.spec import operations, places, schema
-from textmill.spec.modelling import Masking, Model, Vocabulary
+from textmill.spec.reference import sections
 from textmill.spec.schema import Spec
 from textmill.spec.section import Section
-from textmill.spec.source import Source
 
 _Location = tuple[str | int, ...]
-_SECTIONS: dict[str, type[Section]] = {
-    "model": Model,
-    "tokenizer": Vocabulary,
-    "masking": Masking,
-    "sources": Source,
-    "train": schema.Train,
-    "train.split": schema.Split,
-    "export": schema.Export,
-    "score": schema.Score,
-    "score.match": schema.Match,
-    "score.cluster": places.Cluster,
-    "score.write_to": places.WriteTo,
-    "retrain": operations.Retrain,
-    "promote": operations.Promote,
-    "notify": operations.Notify,
-}
 _MOST_VALUES = 100_000
 _MAY_BE_SECRET = re.compile(r"^(notify|secrets|score\.write_to)|^sources(\.[^.]*(\.path)?)?$")
 
@@ -147,8 +129,9 @@ def _keys(section: type[Section]) -> list[str]:
 def _advice_on_key(location: _Location) -> str:
     *parents, key = (part for part in location if isinstance(part, str))
     section = "sources" if parents[:1] == ["sources"] else ".".join(parents)
-    valid = _keys(_SECTIONS.get(section, Spec))
-    homes = [name for name, other in _SECTIONS.items() if key in _keys(other)]
+    known = dict(sections())
+    valid = _keys(known.get(section, Spec))
+    homes = [name for name, other in known.items() if name and key in _keys(other)]
     if homes and not did_you_mean(key, valid):
         return f" It belongs under {' or '.join(map(repr, homes))}."
     return f"{did_you_mean(key.lower(), valid, cutoff=0)} Valid here: {', '.join(valid)}."

@@ -22,11 +22,13 @@ Steps = Annotated[Columns, AfterValidator(_known_steps)]
 
 class Model(Section):
     name: str | None = Field(None, min_length=1)
-    """A hub id, a folder, `pipeline:NAME` or `pipeline:NAME@STEP`."""
+    """A hub id, a folder, `pipeline:NAME` or `pipeline:NAME@STEP`. It may stand alone."""
     layers: PositiveInt | None = None
     """With `width` and `heads`: a BERT that starts from random weights."""
     width: PositiveInt | None = None
+    """Of its hidden states."""
     heads: PositiveInt | None = None
+    """Of its attention."""
 
     def __str__(self) -> str:
         return self.name or f"BERT of {self.layers} layers, width {self.width}, {self.heads} heads"
@@ -58,7 +60,9 @@ class Vocabulary(Section):
     sentencepiece: str | None = None
     """A SentencePiece model that splits texts into pieces. Default: WordPiece."""
     splitting: Literal["sentencepiece", "bert-th"] = "sentencepiece"
+    """`bert-th` also tries the cheapest split by rank, as BERT-th's tokenizer does."""
     lowercase: bool = False
+    """Whether to lower the case first. Accents and tone marks stay."""
 
     @model_validator(mode="before")
     @classmethod
@@ -83,4 +87,6 @@ class Masking(Section):
     probability: float = Field(0.15, gt=0, lt=1)
     """The share of each sequence's tokens to predict."""
     whole_words: bool = False
+    """Whether to hide all pieces of a word together."""
     max_per_sequence: PositiveInt | None = None
+    """The most tokens to hide in one sequence."""

@@ -46,7 +46,9 @@ class Promote(Section):
     """What a new version has to reach on its test rows, to go live."""
 
     at_least: Limits = {}
+    """Least values by metric, or one number for the main metric."""
     at_most: dict[str, float] = {}
+    """Highest values by metric."""
     per_class: dict[str, dict[Literal["precision", "recall", "f1"], float]] = {}
     """Least values by label, or by `*` for every label."""
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from textmill.spec.section import Section
+from textmill.spec.section import Section, listed
 
 LOCAL = "local"
 
@@ -31,7 +31,8 @@ class Cluster(Section):
 
 class WriteTo(Section):
     path: str = Field(min_length=1)
-    """A `postgresql://` address, a `.duckdb` file, a `.parquet` file, or a folder for Parquet."""
+    """A `postgresql://` address, a `.duckdb` or `.parquet` file, or a folder. It may stand alone.
+    """
     table: str | None = Field(None, min_length=1)
     """In a database, with its schema or without. Default: `NAME_predictions`."""
 
@@ -41,6 +42,4 @@ class WriteTo(Section):
         return {"path": value} if isinstance(value, str) else value
 
 
-Places = Annotated[
-    list[WriteTo], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-]
+Places = Annotated[list[WriteTo], BeforeValidator(listed)]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal, Self
+from functools import reduce
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     Field,
-    PositiveFloat,
     PositiveInt,
     field_validator,
     model_validator,
@@ -19,6 +19,7 @@ from textmill.spec.places import Cluster, Places
 from textmill.spec.section import Columns, Section
 from textmill.spec.source import Source
 from textmill.spec.times import Cron, Zone
+from textmill.spec.training import Device, Train
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,62}")
 _DUCKDB_SCHEMAS = {
@@ -31,11 +32,14 @@ _DUCKDB_SCHEMAS = {
     "temp",
 }
 OUR_VIEWS = (
+    "baselines",
     "class_metrics",
     "confusion",
     "data_check",
     "disagreements",
     "drift",
+    "label_issues",
+    "learning_curve",
     "live_metrics",
     "matches",
     "metrics",
@@ -47,6 +51,7 @@ OUR_VIEWS = (
     "runs",
     "splits",
     "training_log",
+    "trials",
 )
 
 _TASKS_OF_KEY = {
@@ -57,7 +62,10 @@ _TASKS_OF_KEY = {
     **dict.fromkeys(("masking", "next_sentence"), ("pretrain",)),
     "train.method": ("classify", "multilabel", "regress"),
     "train.class_weights": ("classify", "multilabel", "tag"),
+    "train.calibrate": ("classify", "multilabel"),
+    "train.search.method": ("classify", "multilabel", "regress"),
     "score.match": ("embed",),
+    "score.min_precision": ("classify",),
     "retrain.metric_below": ("classify", "multilabel", "regress", "tag"),
     "promote.per_class": ("classify", "multilabel", "tag"),
 }
@@ -70,84 +78,23 @@ _OTHER_LABELS = {
 _MOST_TEXTS = {"embed": 3, "tag": 1, "pretrain": 1}
 
 Task = Literal["classify", "multilabel", "regress", "tag", "embed", "pretrain"]
-Device = Literal["auto", "cpu", "cuda"]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
-Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Split(Section):
-    validation: Share = 0.1
-    """The share held out for validation, unless `train.validation` is given."""
-    test: Share = 0.1
-    """The share held out for the test, unless `train.test` is given."""
-    group: str | None = None
-    """A column whose equal values stay in one split."""
-    time: str | None = None
-    """A column by which the latest rows are the ones held out."""
-
-    @model_validator(mode="after")
-    def _leaves_rows_to_train_on(self) -> Self:
-        if self.validation + self.test >= 1:
-            raise ValueError("the validation and test shares leave nothing to train on")
-        return self
-
-
-class Train(Section):
-    from_: str = Field(alias="from", min_length=1)
-    """A source's name, or a SELECT over sources."""
-    validation: str | None = None
-    """The same form. Default: split off `from`."""
-    test: str | None = None
-    """The same form. Default: split off `from`."""
-    split: Split = Split()
-    method: Literal["finetune", "probe"] = "finetune"
-    """`probe` fits the head only, on the frozen encoder."""
-    epochs: PositiveInt | None = None
-    steps: PositiveInt | None = None
-    batch_size: PositiveInt | None = None
-    learning_rate: float | None = Field(None, gt=0)
-    warmup: float = Field(0.1, ge=0)
-    """A share of the steps or, from 1 up, a number of steps."""
-    patience: PositiveInt = 3
-    """Training stops after this many evaluations with no gain."""
-    evaluate_every: PositiveInt | None = None
-    """In steps. Default: each epoch, or ten times in all for `embed` and `pretrain`."""
-    snapshot_every: PositiveInt | None = None
-    """Keep the weights after each such number of steps."""
-    class_weights: dict[str, PositiveFloat] | None = None
-    """By label, or `balanced` (stored as no entries) for the inverse of each one's share."""
-    seed: int = Field(0, ge=0, lt=2**31)
-    device: Device = "auto"
-    devices: int = Field(1, ge=1, le=64)
-    """How many share each batch. With `auto`, at most the GPUs that the machine has."""
-    compile: bool = False
-    """Whether PyTorch compiles the encoder's layers first."""
-
-    @field_validator("class_weights", mode="before")
-    @classmethod
-    def _balanced(cls, value: Any) -> Any:
-        if isinstance(value, str) and value != "balanced":
-            raise ValueError("give `balanced`, or a weight for each label")
-        return {} if value == "balanced" else value
-
-    @model_validator(mode="after")
-    def _one_length(self) -> Self:
-        if self.epochs and self.steps:
-            raise ValueError("give `epochs` or `steps`, not both")
-        return self
 
 
 class Export(Section):
     fidelity: Literal["exact", "high", "fast"] = "high"
+    """How far the graph that ships may be from the fp32 model."""
 
 
 class Match(Section):
     against: str = Field(min_length=1)
     """The candidates: a source's name, or a SELECT over sources."""
     top: int = Field(1, ge=1, le=1000)
+    """How many candidates each row gets, up to 1,000."""
     within: Columns = []
     """Columns in which a row and its candidates have to be equal."""
     min_similarity: float = Field(-1, ge=-1, le=1)
+    """The least cosine of a match."""
     text: str | None = None
     """The candidates' column. Default: the one that is scored."""
     key: Columns = []
@@ -160,6 +107,7 @@ class Score(Section):
     text: Columns = []
     """Where the rows to score name their texts otherwise. Default: `text`."""
     match: Match | None = None
+    """For `embed`: find each row's nearest candidates."""
     key: Columns = []
     """Columns that identify a row. A repeated key is an error."""
     schedule: Cron | None = None
@@ -167,10 +115,13 @@ class Score(Section):
     timezone: Zone | None = None
     """The zone of the schedules, and of the clock in queries. Default for schedules: UTC."""
     device: Device = "auto"
+    """`cuda` never falls back to the CPU."""
     cluster: Cluster | None = None
     """Dask workers to score on."""
     write_to: Places = []
     """Places that keep a copy of `predictions`."""
+    min_precision: float | None = Field(None, gt=0, lt=1)
+    """Rows whose confidence is too low for this precision on the validation rows are `unsure`."""
     rescore: Literal["all", "new"] = "all"
     """Which rows a newly promoted version scores."""
     checks: dict[str, Annotated[str, Field(min_length=1)]] = {}
@@ -185,24 +136,29 @@ class Score(Section):
 
 class Spec(Section):
     name: str
-    """Also the SQL schema of the pipeline."""
+    """The pipeline's SQL schema: a letter, then letters, digits, `_` and `-`. Files with one name
+    and one warehouse are one pipeline.
+    """
     task: Task
+    """What the model learns."""
     model: Model
+    """The model to start from, or the shape of a new one."""
     revision: str | None = None
     """A branch, tag or commit of a hub model. Default: the main branch as it was at first use."""
     text: Columns = Field(["text"], min_length=1)
     """A column, or two for pairs. For `embed`, up to three: anchor, positive and negative."""
     label: str = "label"
+    """The column to learn."""
     max_length: PositiveInt | None = None
     """In tokens. Default: chosen from the data and the model's limit."""
     long_text: Literal["truncate", "head_tail", "windows"] | None = None
-    """Default: `truncate`."""
+    """What happens to a text that is over `max_length`. Default: `truncate`."""
     tokenizer: Vocabulary | None = None
     """Default: the model's own."""
     prepare: Steps | None = None
     """Steps that each text goes through before the tokenizer. Default: the model's own."""
     pooling: Literal["mean", "cls", "max"] | None = None
-    """Default: the model's own, or `mean`."""
+    """How the tokens' vectors become one. Default: the model's own, or `mean`."""
     normalize: bool | None = None
     """Whether embeddings have length 1. Default: as in the model, or yes."""
     prompt: str | None = None
@@ -210,19 +166,29 @@ class Spec(Section):
     loss: Literal["in_batch", "triplet", "cosine"] | None = None
     """Default: `cosine` for pairs with a score, and else `in_batch`."""
     margin: float = Field(0.2, gt=0)
+    """Of the triplet loss."""
     distance: Literal["cosine", "euclidean", "manhattan"] = "cosine"
-    """Of the triplet loss, as is `margin`."""
+    """Of the triplet loss."""
     masking: Masking = Masking()
+    """For `pretrain`: which tokens to hide."""
     next_sentence: bool = False
+    """For `pretrain`: also learn whether a sequence's second half is its own."""
     warehouse: str | None = None
-    """Default: TEXTMILL_WAREHOUSE, or `warehouse/` beside the file."""
+    """Default: `TEXTMILL_WAREHOUSE`, or `warehouse/` beside the file. Pipelines can share one."""
     sources: dict[str, Source] = {}
+    """By name. Each becomes a view."""
     train: Train | None = None
+    """Leave it out to score with `model` as it is."""
     export: Export = Export()
+    """How the model becomes a graph."""
     score: Score | None = None
+    """The rows to predict for. With neither this nor `train`, a pipeline only ingests."""
     retrain: Retrain | None = None
+    """When changed data retrains. Default: at once."""
     promote: Promote | None = None
+    """What a new version has to reach."""
     notify: Notify | None = None
+    """Where alerts go."""
     secrets: dict[Variable, Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]] = {}
     """By environment variable: the Prefect secret that supplies it where it is not set."""
 
@@ -284,8 +250,10 @@ class Spec(Section):
         if self.train and self.label.lower() in (column.lower() for column in self.text):
             raise ValueError(f"the column {self.label!r} cannot be both the text and the label")
         for key, tasks in _TASKS_OF_KEY.items():
-            parent, _, name = key.rpartition(".")
-            section = getattr(self, parent) if parent else self
+            *parents, name = key.split(".")
+            section = reduce(
+                lambda found, parent: getattr(found, parent, None), parents, cast(Any, self)
+            )
             if section and name in section.model_fields_set and self.task not in tasks:
                 raise ValueError(f"`{key}` is for the tasks {', '.join(tasks)}, not {self.task}")
         if self.task == "tag" and self.prepare:
@@ -313,6 +281,19 @@ class Spec(Section):
                 "a checkpoint knows only its own vocabulary, so `tokenizer.train` needs a `model` "
                 "with `layers`, `width` and `heads`"
             )
+        search = self.train and self.train.search
+        if (
+            search
+            and search.model
+            and (self.tokenizer or self.prepare is not None or not self.model.name)
+        ):
+            raise ValueError(
+                "`train.search.model` is for checkpoints with no `tokenizer` or `prepare`"
+            )
+        if search and search.model and self.task == "pretrain":
+            raise ValueError("models with other vocabularies cannot be compared in `pretrain`")
+        if self.score and self.score.min_precision and not self.train:
+            raise ValueError("`score.min_precision` needs the validation rows of a `train` section")
         if self.pooling and not self.train and self.task != "embed":
             raise ValueError("a classifier's `pooling` can only be chosen in training")
         return self

@@ -4,10 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Columns = Annotated[
-    list[Annotated[str, Field(min_length=1)]],
-    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
-]
+
+def listed(value: Any) -> Any:
+    """One value stands for a list of it."""
+    return value if isinstance(value, list) else [value]
+
+
+Columns = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(listed)]
 
 
 class Section(BaseModel):

@@ -27,21 +27,23 @@ Format = Literal[
 
 class Source(Section):
     path: str = Field(min_length=1)
-    """A file, a folder or a glob; also inside an archive, or at a URL."""
+    """A file, a folder, a glob (`**` included), a place in an archive, or a URL. It may stand
+    alone. Hidden files are passed over.
+    """
     format: Format | None = None
     """Default: from the file's extension."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
-    """Default: the comma, semicolon or tab that the header uses."""
+    """Default: the comma, semicolon, tab or bar that the header uses."""
     quote: str | None = Field(None, max_length=1)
-    """The quote character, or "" for none."""
+    """The quote character, or `""` for none. Default: `"`."""
     header: bool | None = None
     """Whether the first row names the columns. Default: yes, unless `columns` is given."""
     columns: Columns | None = None
-    """Column names, for files with no header."""
+    """Names for a file with no header or, with `header: true`, in place of its own."""
     skip: int | None = Field(None, ge=0)
-    """Lines to skip at the top of each file."""
+    """Lines to skip at the top of each file. Default: those above the header."""
     encoding: str = "utf-8"
-    """Any encoding that Python knows."""
+    """Any that Python knows, such as `cp1252`, `shift-jis` or `utf-16`."""
     sheet: str | None = None
     """Of a workbook. Default: its only sheet, or the only one with the pipeline's columns."""
     table: str | None = None
@@ -57,7 +59,9 @@ class Source(Section):
     dates: Literal["dmy", "mdy"] | None = None
     """The order of day and month, where values such as 03/04/2026 do not show it."""
     key: Columns = []
-    """Of records with the same key, the one ingested last wins."""
+    """Of records with the same key, the one ingested last wins, in path order within a run. The
+    overridden ones are counted.
+    """
     mode: Literal["append", "mirror"] | None = None
     """What a replaced or removed file does to its stored rows."""
     max_rejects: float = Field(0.01, ge=0, le=1)

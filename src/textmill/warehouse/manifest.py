@@ -141,6 +141,10 @@ class Weights(BaseModel):
     folder: str
     history: list[dict[str, float]]
     """The figures of each evaluation, with its `epoch` and `step`."""
+    tables: dict[str, list[dict[str, Any]]] = {}
+    """Rows for the views `trials` and `learning_curve`."""
+    doubts: list[Part] = []
+    """For the view `label_issues`, by text hash."""
     reason: str = ""
     finished_at: datetime | None = None
     chosen: dict[str, Any] = {}
@@ -188,6 +192,8 @@ class Version(BaseModel):
     """The one in use, then ever safer ones."""
     check: Tally
     """What export measured for the engine that it shipped."""
+    speeds: dict[str, float] = {}
+    """Tokens a second by engine, as export saw them."""
     has_tried_int8: bool = False
     rows_at_last_student: int = 0
     awaits_rows: str | None = None
@@ -245,6 +251,8 @@ class Published(Predictions):
     inputs: str
     basis: Basis | None = None
     matches: Matches | None = None
+    unsure_below: dict[int, float] = {}
+    """By version, with `score.min_precision`."""
 
     @property
     def versions(self) -> set[int]:

@@ -18,7 +18,7 @@ from textmill.warehouse.store import Store
 from textmill.warehouse.views import Views
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    pass
 
 
 @contextmanager
@@ -41,10 +41,6 @@ def explained_errors() -> Iterator[None]:
             r"name (predictions|prediction_history|review_queue) does not exist", str(error)
         )
         message = "There are no predictions yet. Run `textmill run` first." if too_early else error
+        if "name label_issues does not exist" in str(error):
+            message = "`label_issues` comes with training a checkpoint to classify single texts."
         raise UserError(str(message)) from None
-
-
-def run_query(store: Store, sql: str) -> pa.Table:
-    with open_views(store) as connection, explained_errors():
-        rows = connection.sql(sql)
-        return (connection.sql("select 1 limit 0") if rows is None else rows).to_arrow_table()

@@ -31,7 +31,7 @@ class Store:
         self.root, self.name = root, name
         self.folder = root / "pipelines" / name.lower()
         self.parts = self.folder / "parts"
-        self.catalog = Catalog(root)
+        self.catalog, self.report = Catalog(root), self.folder / "report.html"
         self._manifest = self.folder / "manifest.json"
 
     @property

@@ -18,7 +18,18 @@ from textmill.warehouse.manifest import (
 from textmill.warehouse.queries import identifier, identifiers, literal, query, read_parquet
 from textmill.warehouse.readings import READINGS, type_of
 
-_REPORTS = ("metrics", "class_metrics", "confusion", "training_log", "live_metrics")
+_REPORTS = (
+    "metrics",
+    "class_metrics",
+    "confusion",
+    "training_log",
+    "live_metrics",
+    "baselines",
+    "trials",
+    "learning_curve",
+)
+_WITH_LATER_COLUMNS = ("metrics", "trials")
+"""Their parts may lack a column, or have only nulls in one."""
 _Scan = Callable[[Sequence[Part]], str]
 
 
@@ -40,6 +51,9 @@ class Views:
         views["data_check"] = self._fixed(
             "data_check", manifest.training_set.check if manifest.training_set else []
         )
+        if (weights := manifest.weights) and weights.doubts:
+            examples, doubts = self._scan(weights.training_set.examples), self._scan(weights.doubts)
+            views["label_issues"] = query("views/label_issues", examples=examples, doubts=doubts)
         views["drift"] = self._fixed("drift", manifest.drift_log)
         return views | (self._of_predictions(manifest.published) if manifest.published else {})
 
@@ -80,7 +94,14 @@ class Views:
     def _fixed(self, name: str, parts: Sequence[Part]) -> str:
         """A view whose columns are known before it has rows."""
         empty = query(f"views/{name}")
-        return f"select {_column_names(empty)} from {self._scan(parts)}" if parts else empty
+        if not parts:
+            return empty
+        if name in _WITH_LATER_COLUMNS:
+            stored = read_parquet(
+                (self._folder / "parts" / part.name for part in parts), "union_by_name = true"
+            )
+            return f"{empty} union all by name select * from {stored}"
+        return f"select {_column_names(empty)} from {self._scan(parts)}"
 
     def _models(self) -> str:
         rows = [self._model_row(version) for version in self._manifest.versions]

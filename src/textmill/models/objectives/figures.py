@@ -2,11 +2,14 @@
 
 import json
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 
 from textmill.models.batch import Floats, Ints
+
+_ROC_POINTS = 51
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -51,16 +54,58 @@ def f1_figures(
     return {name: float(value) for name, value in overall.items()}, table
 
 
-def correlations(values: Floats, targets: Floats) -> dict[str, float]:
-    """None where either side does not vary."""
-    from scipy import stats
+def correlation(name: str, values: Floats, targets: Floats) -> float:
+    """Not a number where either side does not vary."""
+    from scipy.stats import rankdata
 
     if not (np.ptp(values) > 0 and np.ptp(targets) > 0):
-        return {}
-    return {
-        "pearson": float(stats.pearsonr(values.astype(np.float64), targets).statistic),
-        "spearman": float(stats.spearmanr(values, targets).statistic),
-    }
+        return math.nan
+    sides = map(rankdata, (values, targets)) if name == "spearman" else (values, targets)
+    return float(np.corrcoef(*sides, dtype=np.float64)[0, 1])
+
+
+def correlations(values: Floats, targets: Floats) -> dict[str, float]:
+    found = {name: correlation(name, values, targets) for name in ("pearson", "spearman")}
+    return {name: value for name, value in found.items() if not math.isnan(value)}
+
+
+def roc_curves(labels: pa.Array, targets: np.ndarray, scores: Floats) -> pa.Table:
+    """For each label that some rows have and some lack. Most of a good curve is near 0."""
+    from sklearn.metrics import roc_curve
+
+    grid, varied = np.linspace(0, 1, _ROC_POINTS) ** 2, varied_labels(targets)
+    found = [np.interp(grid, *roc_curve(targets[:, each], scores[:, each])[:2]) for each in varied]
+    columns = labels.take(np.repeat(varied, len(grid))), np.tile(grid, len(varied)), np.ravel(found)
+    return pa.table(columns, ["label", "false_positive_rate", "true_positive_rate"])
+
+
+def varied_labels(targets: np.ndarray) -> Ints:
+    return np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0))
+
+
+def mean_auc(targets: np.ndarray, scores: Floats) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
+    areas = [roc_auc_score(targets[:, each], scores[:, each]) for each in varied_labels(targets)]
+    return {"auc": float(np.mean(areas))} if areas else {}
+
+
+def held_out_table(
+    expected: Iterable[object],
+    predicted: Iterable[object],
+    errors: Floats,
+    confidences: Floats | None = None,
+) -> pa.Table:
+    """With nothing of the texts, which a report takes from the examples."""
+    sides = (pa.array(map(str, each), pa.string()) for each in (expected, predicted))
+    sure = (
+        pa.nulls(len(errors), pa.float32())
+        if confidences is None
+        else confidences.astype(np.float32)
+    )
+    return pa.table(
+        [*sides, sure, errors.astype(float)], ["expected", "prediction", "confidence", "error"]
+    )
 
 
 def number_in(label: str) -> float:

@@ -17,6 +17,7 @@ from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Features
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
+from textmill.models.objectives.calibration import best_temperature
 from textmill.models.objectives.learner import Job, Learner
 from textmill.models.objectives.objective import Evaluation, RowObjective
 from textmill.models.pooled import PooledNetwork
@@ -32,6 +33,22 @@ _STRONGER = (1.0, 0.3, 0.1, 0.03)
 
 Head = tuple[Floats, Floats]
 """Weights and biases."""
+
+
+def fitter(
+    fit_head: Callable[[Floats, np.ndarray, float], Head], vectors: Floats, targets: np.ndarray
+) -> Callable[[float], Head]:
+    """From an inverse penalty to a head for these vectors."""
+    # Encoders differ tenfold in how far their vectors spread, and the penalty must not.
+    centre = vectors.mean(axis=0)
+    spread = max(float(np.sqrt(vectors.var(axis=0).sum())), 1e-6)
+    standardized = (vectors - centre) / spread
+
+    def fit(inverse_penalty: float) -> Head:
+        weight, bias = fit_head(standardized, targets, inverse_penalty)
+        return weight / spread, bias - weight @ centre / spread
+
+    return fit
 
 
 class _PublishedNetwork(Network):
@@ -141,8 +158,8 @@ class HeadLearner(Learner):
         job, rows = self.job, np.arange(self.size)
         if job.settings.method == "finetune" and len(rows) > _PROBE_ROWS:
             rows = np.sort(np.random.default_rng(job.settings.seed).permutation(rows)[:_PROBE_ROWS])
-        encode = job.remembering(self._vectors)
-        fit = self._fitter(encode(job.train.inputs[0].subset(rows)), self.targets[rows])
+        encode = job.remembering(self.vectors)
+        fit = fitter(self.fit_head, encode(job.train.inputs[0].subset(rows)), self.targets[rows])
         first = best = fit(_INVERSE_PENALTIES[0])
         evaluation = None
         if len(job.validation):
@@ -164,23 +181,25 @@ class HeadLearner(Learner):
         record(evaluation)
         self._set_head(first)
 
-    def _vectors(self, features: Features) -> Floats:
+    def vectors(self, features: Features) -> Floats:
         def normalized(batch: TokenBatch) -> Tensor:
             return nn.functional.normalize(self.network.pooled(batch))
 
         return features.outputs(lambda batch: self.apply(normalized, batch))
 
-    def _fitter(self, vectors: Floats, targets: np.ndarray) -> Callable[[float], Head]:
-        # Encoders differ tenfold in how far their vectors spread, and the penalty must not.
-        centre = vectors.mean(axis=0)
-        spread = max(float(np.sqrt(vectors.var(axis=0).sum())), 1e-6)
-        standardized = (vectors - centre) / spread
-
-        def fit(inverse_penalty: float) -> Head:
-            weight, bias = self.fit_head(standardized, targets, inverse_penalty)
-            return weight / spread, bias - weight @ centre / spread
-
-        return fit
+    def calibrate(self, loss: Callable[[Floats, np.ndarray], float]) -> tuple[Floats, np.ndarray]:
+        """Scale the head to the least such loss, and return the validation logits and targets."""
+        validation, temperature = self.job.validation, 1.0
+        logits, targets = (
+            validation.inputs[0].outputs(self.run),
+            self.objective.targets(validation.labels),
+        )
+        if self.job.settings.calibrate:
+            temperature = best_temperature(lambda each: loss(logits / each, targets))
+            self.objective.info.temperature = temperature
+            for weights in self._head.parameters():
+                weights.data /= temperature
+        return logits / temperature, targets
 
     def _set_head(self, head: Head) -> None:
         weight, bias = (torch.tensor(each).float() for each in head)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,8 @@ from textmill.models.objectives.objective import Evaluation, Objective
 from textmill.models.pretrained import Pretrained
 from textmill.models.team import Team
 from textmill.progress import track
-from textmill.spec.schema import Spec, Train
+from textmill.spec.schema import Spec
+from textmill.spec.training import Train
 
 SOFTENING = 3.0
 """A student learns from logits divided by this, which show more of the less likely answers."""
@@ -38,6 +39,16 @@ class Job:
     validation: Examples
     remembering: Callable[[Encode], Encode] = lambda encode: encode
     """Gives a function of the frozen encoder a cache."""
+
+    def with_settings(self, settings: Train) -> Job:
+        return replace(
+            self, spec=self.spec.model_copy(update={"train": settings}), settings=settings
+        )
+
+    def afresh(self) -> Job:
+        """A training notes what it finds, such as thresholds, in its objective."""
+        objective = type(self.objective)(self.objective.info.model_copy(), self.objective.tokenizer)
+        return replace(self, objective=objective)
 
 
 class Learner(ABC):

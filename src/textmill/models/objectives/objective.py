@@ -2,22 +2,46 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from textmill.models.backends import Row
-from textmill.models.batch import Floats, TokenBatch
+from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Examples, Run
 from textmill.models.folder import ModelInfo
+from textmill.models.objectives.figures import correlation
 from textmill.models.tokenizer import Tokenizer
 from textmill.tally import Tally
 
 _NEVER = 20.0
 """A logit that is this far below the others is never chosen."""
+
+
+@dataclass(frozen=True)
+class MainMetric:
+    name: str
+    units: int
+    of_units: Callable[[Ints], float]
+    """Its value on these rows, which may repeat."""
+
+    @classmethod
+    def mean(cls, name: str, values: np.ndarray) -> "MainMetric":
+        return cls(name, len(values), lambda rows: float(values[rows].mean()))
+
+    @classmethod
+    def f1(cls, name: str, hits: np.ndarray, mistakes: np.ndarray) -> "MainMetric":
+        def f1(rows: Ints) -> float:
+            return float(2 * hits[rows].sum() / max(2 * hits[rows].sum() + mistakes[rows].sum(), 1))
+
+        return cls(name, len(hits), f1)
+
+    @classmethod
+    def correlation(cls, name: str, values: np.ndarray, targets: np.ndarray) -> "MainMetric":
+        return cls(name, len(values), lambda rows: correlation(name, values[rows], targets[rows]))
 
 
 @dataclass(frozen=True)
@@ -27,8 +51,9 @@ class Evaluation:
     """The weights where this is lowest are the ones that are kept."""
     row_errors: Floats
     """By the main metric, for a paired test of two models."""
-    views: dict[str, pa.Table] = field(default_factory=dict)
-    """Detailed figures, by the name of their view."""
+    details: Callable[[], dict[str, pa.Table]] = dict
+    """Tables by name, which only a version's report needs. `held_out` has a row for each row."""
+    main: MainMetric | None = None
     units: str = "rows"
     """What `row_errors` are of. Two models can be paired only if this is equal."""
 
@@ -110,6 +135,10 @@ class RowObjective(Objective):
 
     @abstractmethod
     def judge(self, outputs: Floats, targets: np.ndarray) -> Evaluation: ...
+
+    def strength(self, outputs: Floats, answer: Floats) -> Floats:
+        """How strongly each row of outputs gives what the outputs `answer` put first."""
+        return outputs[:, answer.argmax()]
 
     @abstractmethod
     def undecode(self, columns: pa.Table) -> Floats:

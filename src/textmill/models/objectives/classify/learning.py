@@ -8,6 +8,8 @@ from textmill.errors import UserError
 from textmill.models.batch import Floats
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
+from textmill.models.objectives.calibration import doubt
+from textmill.models.objectives.figures import log_softmax
 from textmill.models.objectives.head import Head, HeadLearner
 from textmill.models.objectives.learner import Job, soft_cross_entropy
 from textmill.models.objectives.logistic import Logistic
@@ -41,3 +43,13 @@ class Learning(HeadLearner):
 
     def fit_head(self, vectors: Floats, targets: np.ndarray, inverse_penalty: float) -> Head:
         return self._probe.fit(vectors, targets, inverse_penalty)
+
+    def finish(self) -> None:
+        def loss(logits: Floats, targets: np.ndarray) -> float:
+            logs, share = log_softmax(logits), doubt(len(targets))
+            return -float(
+                (1 - share) * logs[np.arange(len(targets)), targets].mean() + share * logs.mean()
+            )
+
+        if len(self.job.validation) and self.job.settings.calibrate:
+            self.calibrate(loss)

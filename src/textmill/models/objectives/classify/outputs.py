@@ -7,20 +7,24 @@ import pyarrow as pa
 
 from textmill.models.backends import Row
 from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.objectives.calibration import Calibration
 from textmill.models.objectives.figures import (
     by_label,
     f1_figures,
+    held_out_table,
     lead,
     log_softmax,
+    mean_auc,
     of_labels,
+    roc_curves,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, RowObjective, tally
+from textmill.models.objectives.objective import Evaluation, MainMetric, RowObjective, tally
 from textmill.tally import Tally
 
 
 class Outputs(RowObjective):
-    metrics = ("accuracy", "macro_f1", "auc", "loss", "brier")
+    metrics = ("accuracy", "macro_f1", "auc", "loss", "brier", "ece")
     picks_labels = True
 
     @staticmethod
@@ -45,6 +49,11 @@ class Outputs(RowObjective):
             "probabilities": by_label(self.labels, probabilities),
         }
 
+    def strength(self, outputs: Floats, answer: Floats) -> Floats:
+        """The log odds of that label, which still move where its probability is all but 1."""
+        others = np.delete(outputs, answer.argmax(), axis=1)
+        return np.asarray(super().strength(outputs, answer) - np.logaddexp.reduce(others, axis=1))
+
     def undecode(self, columns: pa.Table) -> Floats:
         return np.log(of_labels(columns))
 
@@ -57,8 +66,6 @@ class Outputs(RowObjective):
         return tally(difference, (reference.argmax(axis=1) != outputs.argmax(axis=1)).sum())
 
     def judge(self, outputs: Floats, targets: Ints) -> Evaluation:
-        from sklearn.metrics import roc_auc_score
-
         logs, predicted = log_softmax(outputs), outputs.argmax(axis=1)
         of_target, right = logs[np.arange(len(targets)), targets], predicted == targets
         counts = (
@@ -72,14 +79,30 @@ class Outputs(RowObjective):
             "loss": float(-of_target.mean()),
             "brier": float((np.exp(2 * logs).sum(axis=1) - 2 * np.exp(of_target) + 1).mean()),
         }
-        if len(present := np.unique(targets)) > 1:
-            areas = [roc_auc_score(targets == each, logs[:, each]) for each in present]
-            figures["auc"] = float(np.mean(areas))
+        flags = targets[:, None] == np.arange(len(self.labels))
+        calibration = Calibration(
+            lambda logits: (softmax(logits).max(axis=1), right), outputs, self.info.temperature
+        )
+        figures |= mean_auc(flags, logs) | calibration.errors()
         cells, rows = np.unique(np.stack([targets, predicted]), axis=1, return_counts=True)
         confusion = pa.table(
             [*map(self.labels.take, cells), rows], ["label", "prediction", "count"]
         )
-        views = {"class_metrics": by_class, "confusion": confusion}
+
+        def details() -> dict[str, pa.Table]:
+            names, confidences = np.array(self.info.labels), np.exp(logs.max(axis=1))
+            return {
+                "class_metrics": by_class,
+                "confusion": confusion,
+                "roc": roc_curves(self.labels, flags, logs),
+                "calibration": calibration.table(),
+                "held_out": held_out_table(
+                    names[targets], names[predicted], confidences * ~right, confidences
+                ),
+            }
+
         # On a validation set, accuracy is too noisy to tell epochs apart, and the loss is ruled by
         # a few confident mistakes. The Brier score follows accuracy, with less noise.
-        return Evaluation(figures, figures["brier"], 1.0 - right, views)
+        return Evaluation(
+            figures, figures["brier"], 1.0 - right, details, MainMetric.mean("accuracy", right)
+        )

@@ -13,7 +13,7 @@ from textmill.models.objectives.figures import (
     correlations,
     number_in,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, Objective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, Objective, tally
 from textmill.tally import Tally
 
 NO_SCORE = "null"
@@ -90,13 +90,17 @@ class Outputs(Objective):
         ranks = of_rows["rank"] + (triplets & ~of_rows["told_apart"])
         figures = {"recall_at_1": float((ranks == 1).mean()), "mrr": float((1 / ranks).mean())}
         if not triplets.any():
-            return Evaluation(figures, -figures["mrr"], ranks.astype(float))
+            main = MainMetric.mean("recall_at_1", ranks == 1)
+            return Evaluation(figures, -figures["mrr"], ranks.astype(float), main=main)
         gaps = {name: of_rows[f"{name}_gap"][triplets] for name in _DISTANCES}
         accuracies = {f"triplet_accuracy_{name}": float((gaps[name] > 0).mean()) for name in gaps}
         # Accuracy soon reaches 100%, and the loss goes on telling weights apart.
         loss = float(np.logaddexp(0, -SCALE * gaps["cosine"]).mean())
         return Evaluation(
-            {**accuracies, **figures, "loss": loss}, loss, 1.0 * (gaps["cosine"] <= 0)
+            {**accuracies, **figures, "loss": loss},
+            loss,
+            1.0 * (gaps["cosine"] <= 0),
+            main=MainMetric.mean("triplet_accuracy_cosine", gaps["cosine"] > 0),
         )
 
 
@@ -132,5 +136,8 @@ def _judge_scores(cosines: Floats, scores: Floats) -> Evaluation:
 
     figures = correlations(cosines, scores)
     return Evaluation(
-        figures, -figures.get("spearman", 0), np.abs(rankdata(cosines) - rankdata(scores))
+        figures,
+        -figures.get("spearman", 0),
+        np.abs(rankdata(cosines) - rankdata(scores)),
+        main=MainMetric.correlation("spearman", cosines, scores),
     )

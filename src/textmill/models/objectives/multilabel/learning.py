@@ -8,6 +8,7 @@ from textmill.errors import UserError
 from textmill.models.batch import Floats
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
+from textmill.models.objectives.calibration import doubt
 from textmill.models.objectives.head import Head, HeadLearner
 from textmill.models.objectives.learner import SOFTENING, Job
 from textmill.models.objectives.logistic import Logistic
@@ -55,10 +56,14 @@ class Learning(HeadLearner):
         return weights, biases
 
     def finish(self) -> None:
-        if not len(validation := self.job.validation):
+        def loss(logits: Floats, targets: np.ndarray) -> float:
+            likely = np.abs(targets - doubt(targets.size))
+            return float((np.logaddexp(0, logits) - likely * logits).mean())
+
+        if not len(self.job.validation):
             return
-        probabilities = self.objective.visible(validation.inputs[0].outputs(self.run))
-        targets = self.objective.targets(validation.labels)
+        logits, targets = self.calibrate(loss)
+        probabilities = self.objective.visible(logits)
         hits = np.array([((probabilities >= each) & targets).sum(axis=0) for each in _THRESHOLDS])
         support = targets.sum(axis=0)
         totals = np.array([(probabilities >= each).sum(axis=0) for each in _THRESHOLDS]) + support

@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 
 from textmill.models.backends import Row
 from textmill.models.batch import Floats, TokenBatch, offsets_of
+from textmill.models.objectives.calibration import Calibration
 from textmill.models.objectives.figures import (
     by_label,
     f1_figures,
+    held_out_table,
+    mean_auc,
     of_labels,
+    roc_curves,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, RowObjective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, RowObjective, tally
 from textmill.tally import Tally
 
 Flags = NDArray[np.bool_]
@@ -25,7 +29,7 @@ _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\d+"""
 
 
 class Outputs(RowObjective):
-    metrics = ("micro_f1", "macro_f1", "precision", "recall", "auc", "loss", "brier")
+    metrics = ("micro_f1", "macro_f1", "precision", "recall", "auc", "loss", "brier", "ece")
     picks_labels = True
     high_limits, fast_limits = Limits(0.01, 0.01, sides=2), Limits(0.02, sides=2)
 
@@ -85,18 +89,29 @@ class Outputs(RowObjective):
         return tally(difference, (expected != found).sum(), expected.sum() + found.sum())
 
     def judge(self, outputs: Floats, targets: Flags) -> Evaluation:
-        from sklearn.metrics import roc_auc_score
-
         chosen = self._chosen(outputs)
         counts = (each.sum(axis=0) for each in (chosen & targets, chosen, targets))
         figures, by_class = f1_figures(self.labels, *counts)
         figures["loss"] = float(np.logaddexp(0, np.where(targets, -outputs, outputs)).mean())
         figures["brier"] = float(np.square(self.visible(outputs) - targets).sum(axis=1).mean())
-        if varied := np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)).tolist():
-            areas = [roc_auc_score(targets[:, each], outputs[:, each]) for each in varied]
-            figures["auc"] = float(np.mean(areas))
+        calibration = Calibration(
+            lambda logits: (self.visible(logits), targets), outputs, self.info.temperature
+        )
+        figures |= mean_auc(targets, outputs) | calibration.errors()
         mistakes = (chosen != targets).sum(axis=1, dtype=float)
-        return Evaluation(figures, figures["brier"], mistakes, {"class_metrics": by_class})
+
+        def details() -> dict[str, pa.Table]:
+            names = np.array(self.info.labels)
+            sides = ([", ".join(names[row]) for row in each] for each in (targets, chosen))
+            return {
+                "class_metrics": by_class,
+                "roc": roc_curves(self.labels, targets, outputs),
+                "calibration": calibration.table(),
+                "held_out": held_out_table(next(sides), next(sides), mistakes),
+            }
+
+        main = MainMetric.f1("micro_f1", (chosen & targets).sum(axis=1), mistakes)
+        return Evaluation(figures, figures["brier"], mistakes, details, main)
 
 
 def _parse_list(text: str) -> object:

@@ -14,7 +14,7 @@ from textmill.models.objectives.figures import (
     log_softmax,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, Objective, tally
+from textmill.models.objectives.objective import Evaluation, MainMetric, Objective, tally
 from textmill.models.objectives.pretrain.masking import IGNORED, Masker
 from textmill.models.objectives.pretrain.sequences import Sequences
 from textmill.spec.modelling import Masking
@@ -83,4 +83,10 @@ class Outputs(Objective):
             return Evaluation({}, 0.0, np.zeros(0))
         units = fingerprint(self.tokenizer.pieces, rules.max_length, len(losses))
         figures = {"loss": float(np.mean(losses)), "masked_accuracy": float(np.mean(right))}
-        return Evaluation(figures, figures["loss"], np.array(losses), units=units)
+        return Evaluation(
+            figures,
+            figures["loss"],
+            np.array(losses),
+            main=MainMetric.mean("masked_accuracy", np.array(right)),
+            units=units,
+        )

@@ -9,9 +9,10 @@ from textmill.models.backends import Row
 from textmill.models.batch import Floats, TokenBatch
 from textmill.models.objectives.figures import (
     correlations,
+    held_out_table,
     number_in,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, RowObjective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, RowObjective, tally
 from textmill.tally import Tally
 
 
@@ -48,4 +49,10 @@ class Outputs(RowObjective):
             "rmse": float(np.sqrt(np.square(errors).mean())),
             "mae": float(errors.mean()),
         }
-        return Evaluation(figures, figures["rmse"], errors)
+
+        def details() -> dict[str, pa.Table]:
+            sides = (map("{:.6g}".format, each) for each in (targets, outputs[:, 0]))
+            return {"held_out": held_out_table(next(sides), next(sides), errors)}
+
+        main = MainMetric.correlation("pearson", outputs[:, 0], targets)
+        return Evaluation(figures, figures["rmse"], errors, details, main)

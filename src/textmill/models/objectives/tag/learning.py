@@ -17,9 +17,8 @@ from textmill.models.network import Network
 from textmill.models.objectives.learner import Job, Learner, soft_cross_entropy
 from textmill.models.objectives.objective import Evaluation
 from textmill.models.objectives.tag.labels import entities_in, parse_tag
-from textmill.models.objectives.tag.outputs import words_of
 from textmill.models.pretrained import Pretrained
-from textmill.models.words import INSIDE_LINK
+from textmill.models.words import INSIDE_LINK, words_of
 from textmill.spec.schema import Spec
 
 _IGNORED = -100
@@ -94,7 +93,7 @@ class Learning(Learner):
             )
 
     def _tags(self, batch: TokenBatch, rows: Ints) -> Ints:
-        firsts, ends = words_of(batch, self.job.objective.info.whole_links)
+        firsts, ends = words_of(batch.marks, self.job.objective.info.whole_links)
         starts, bounds = batch.marks["start"][firsts], np.searchsorted(firsts, batch.offsets)
         tags = np.full(len(batch.ids), _IGNORED)
         tags[firsts] = 0

@@ -7,16 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from textmill.models.backends import Row
-from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.batch import Floats, TokenBatch
 from textmill.models.examples import Examples, Run
 from textmill.models.objectives.figures import (
     f1_figures,
+    held_out_table,
     lead,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, Objective, tally
+from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, Objective, tally
 from textmill.models.objectives.tag.labels import OUTSIDE, Entity, entities_in, parse_tag
-from textmill.models.words import INSIDE_LINK, NO_WORD, STARTS_WORD
+from textmill.models.words import words_of
 from textmill.tally import Tally
 
 _ENTITY = pa.struct(
@@ -31,15 +32,6 @@ _ENTITY = pa.struct(
 _CERTAIN = 100.0
 _Found = dict[Entity, float]
 """A row's entities, with the confidence of each."""
-
-
-def words_of(batch: TokenBatch, whole_links: bool) -> tuple[Ints, Ints]:
-    """Each word's first token, which carries its tag, and the character where the word ends."""
-    kinds = batch.marks["word"]
-    real = np.flatnonzero(kinds != NO_WORD)
-    firsts = np.flatnonzero(np.isin(kinds[real], [STARTS_WORD, *[INSIDE_LINK] * (not whole_links)]))
-    lasts = np.append(firsts, len(real))[1:] - 1
-    return real[firsts], batch.marks["end"][real[lasts]]
 
 
 class Outputs(Objective):
@@ -61,13 +53,16 @@ class Outputs(Objective):
 
     def sureness(self, outputs: Floats, batch: TokenBatch) -> Floats:
         """That of the least clear word. A row with no word has no entity, whatever the outputs."""
-        firsts, least = words_of(batch, self.info.whole_links)[0], np.full(len(batch), _CERTAIN)
+        firsts, least = (
+            words_of(batch.marks, self.info.whole_links)[0],
+            np.full(len(batch), _CERTAIN),
+        )
         np.minimum.at(least, batch.row_of_token[firsts], lead(outputs[firsts]))
         return least
 
     def _entities(self, outputs: Floats, batch: TokenBatch) -> list[_Found]:
         found: list[_Found] = [{} for _ in range(len(batch))]
-        firsts, ends = words_of(batch, self.info.whole_links)
+        firsts, ends = words_of(batch.marks, self.info.whole_links)
         if not len(firsts):
             return found
         probabilities, rows = softmax(outputs[firsts]), batch.row_of_token[firsts]
@@ -95,7 +90,7 @@ class Outputs(Objective):
         return {"entities": pa.array(rows, pa.list_(_ENTITY))}
 
     def compare(self, reference: Floats, outputs: Floats, batch: TokenBatch) -> Tally:
-        firsts = words_of(batch, self.info.whole_links)[0]
+        firsts = words_of(batch.marks, self.info.whole_links)[0]
         of_words = np.abs(softmax(reference[firsts]) - softmax(outputs[firsts])).max(axis=1)
         rows, count = batch.row_of_token[firsts], len(batch)
         means = np.bincount(rows, of_words, count) / np.maximum(np.bincount(rows, None, count), 1)
@@ -126,10 +121,10 @@ class Outputs(Objective):
 def _judge(rows: Iterable[set[Entity]], labels: list[str]) -> Evaluation:
     """An entity counts if its label and both ends are right."""
     hits, predicted, support = (Counter[str]() for _ in range(3))
-    mistakes = []
+    pairs = []
     for found, label in zip(rows, labels, strict=True):
         true = set(entities_in(label))
-        mistakes.append(len(found ^ true))
+        pairs.append((true, found))
         for counts, each in ((hits, found & true), (predicted, found), (support, true)):
             counts.update(entity.label for entity in each)
     names = sorted(predicted | support)
@@ -138,5 +133,17 @@ def _judge(rows: Iterable[set[Entity]], labels: list[str]) -> Evaluation:
         *(np.array([each[name] for name in names], int) for each in (hits, predicted, support)),
     )
     figures = {"entity_f1": overall.pop("micro_f1"), **overall}
-    errors = np.array(mistakes, float)
-    return Evaluation(figures, -figures["entity_f1"], errors, {"class_metrics": by_class})
+    errors = np.array([len(true ^ found) for true, found in pairs], float)
+
+    def details() -> dict[str, pa.Table]:
+        expected, given = ([_listed(pair[side]) for pair in pairs] for side in (0, 1))
+        return {"class_metrics": by_class, "held_out": held_out_table(expected, given, errors)}
+
+    main = MainMetric.f1(
+        "entity_f1", np.array([len(true & found) for true, found in pairs]), errors
+    )
+    return Evaluation(figures, -figures["entity_f1"], errors, details, main)
+
+
+def _listed(entities: set[Entity]) -> str:
+    return ", ".join(f"{each.label} [{each.start}:{each.end}]" for each in sorted(entities))

@@ -1,0 +1,6 @@
+-- How the answers changed from each earlier version to the published one.
+create or replace temp macro version_changes() as table
+select other_version as from_version, model_version as to_version, other_prediction as was, prediction as is_now, count(*) as rows
+from disagreements
+group by all
+order by from_version desc, rows desc, was, is_now
