@@ -5,6 +5,7 @@ import core
 import numpy as np
 import pytest
 import tiny
+import torch
 import transformers
 from seqeval.metrics import f1_score
 
@@ -75,6 +76,26 @@ def test_entity_f1_matches_seqeval(encoder):
     found = objective.evaluate(lambda _: logits, core.examples(objective.tokenizer, rows, "tag"))
     assert found.metrics["entity_f1"] == pytest.approx(f1_score(true, guessed))
     assert found.metrics["macro_f1"] == pytest.approx(f1_score(true, guessed, average="macro"))
+
+
+def test_a_taggers_confidence_is_how_often_its_entities_are_right(encoder):
+    rng = random.Random(2)
+    sentences = [sentence(rng) for _ in range(460)]
+    # A quarter of the validation rows have no entity marked, so as many found ones are wrong.
+    sentences[160::4] = [(words, ["O"] * len(words)) for words, _ in sentences[160::4]]
+    rows = [(" ".join(words), label(words, tags)) for words, tags in sentences]
+    learner = core.learner(encoder, "tag", TAGS, rows[:160], rows[160:])
+    optimizer = torch.optim.Adam(learner.network.parameters(), 0.01)
+    for _ in range(40):
+        optimizer.zero_grad()
+        sum(learner.losses(np.arange(160), None)).backward()
+        optimizer.step()
+    before = learner.evaluate().metrics
+    learner.finish()
+    after = learner.evaluate().metrics
+    assert after["entity_f1"] == before["entity_f1"] and 0.7 < after["precision"] < 0.8
+    assert after["ece_uncalibrated"] == pytest.approx(before["ece"], abs=1e-4)
+    assert after["ece"] < 0.05 < 0.2 < before["ece"]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ def test_the_interval_is_the_binomial_one_for_accuracy(studied):
     assert [main.low, main.high] == pytest.approx(expected, abs=1.5 / main.rows)
 
 
+@pytest.mark.parametrize("right", [0, 15])
+def test_a_few_rows_that_are_all_alike_get_the_exact_interval(encoder, right):
+    targets = np.full(15, int(not right))
+    main = core.objective(encoder, "classify", LABELS).judge(np.eye(4)[[0] * 15], targets).main
+    assert main.interval() == pytest.approx(tuple(stats.binomtest(right, 15).proportion_ci()))
+
+
 def test_the_summary_says_when_a_baseline_is_as_good(studied, textmill):
     main = studied.pipeline.status().standing
     sizes = studied.column("select support from class_metrics where split = 'test'")

@@ -5,18 +5,15 @@ from functools import partial
 from typing import cast
 from uuid import UUID
 
-import numpy as np
 import pyarrow as pa
 
 from textmill.models.engine import Engine
 from textmill.models.examples import Examples
-from textmill.models.objectives.objective import MainMetric
+from textmill.models.objectives.main_metric import MainMetric
 from textmill.models.scorer import Scorer
 from textmill.progress import track
 from textmill.warehouse.manifest import Part, Weights
 from textmill.warehouse.workspace import Workspace
-
-_LEAST_DRAWS, _MOST_DRAWS, _RESAMPLED_ROWS = 200, 1000, 20_000_000
 
 
 def measure(
@@ -57,14 +54,10 @@ def measure(
 
 
 def _with_interval(figures: dict[str, float], main: MainMetric | None) -> pa.Table:
-    """The main metric gets the middle 95% of its values on rows drawn with replacement."""
-    table, rng, ends = _by_name(figures), np.random.default_rng(0), [None, None]
-    if main and main.name in figures:
-        draws = int(np.clip(_RESAMPLED_ROWS // main.units, _LEAST_DRAWS, _MOST_DRAWS))
-        values = [main.of_units(rng.integers(main.units, size=main.units)) for _ in range(draws)]
-        ends = np.nanquantile(values, [0.025, 0.975]).tolist()
-    for column, end in zip(("low", "high"), ends, strict=True):
-        cells = [end if main and name == main.name else None for name in figures]
+    table = _by_name(figures)
+    intervals = {main.name: main.interval()} if main and main.name in figures else {}
+    for end, column in enumerate(("low", "high")):
+        cells = [intervals[name][end] if name in intervals else None for name in figures]
         table = table.append_column(column, pa.array(cells, pa.float64()))
     return table
 

@@ -70,7 +70,7 @@ def _roc(subject: Subject) -> Iterator[Chart]:
 
 
 def _calibration(subject: Subject) -> Iterator[Chart]:
-    if stored := subject.held_out("calibration"):
+    if (stored := subject.held_out("calibration")) and subject.rows(f"from {stored} limit 1"):
         names = "if(metric = 'ece', 'as shipped', 'before calibration')"
         series = by_series(subject.rows(f"select {names}, claimed, observed, count from {stored}"))
         traces, most = (

@@ -103,7 +103,7 @@ class Train(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     """For the order of rows, dropout, masks and new weights. Splits do not depend on it."""
     calibrate: bool = True
-    """Whether to fit a classifier's probabilities to the validation rows."""
+    """Whether to fit a classifier's or a tagger's probabilities to the validation rows."""
     search: Search | None = None
     """Try several settings, and keep the model that does best on the validation rows."""
     learning_curve: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(listed)] = []

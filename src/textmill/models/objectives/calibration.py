@@ -41,17 +41,20 @@ def calibration_error(claims: Claims) -> float:
 
 
 class Calibration:
-    """Of some logits as they are and, if they were divided by a temperature, as they were."""
+    """Of a model as it is and, if its logits were divided by a temperature, as it was."""
 
-    def __init__(
-        self, claims_of: Callable[[Floats], Claims], logits: Floats, temperature: float | None
-    ) -> None:
-        self._claims = {"ece": claims_of(logits)}
+    def __init__(self, claims_at: Callable[[float], Claims], temperature: float | None) -> None:
+        """`claims_at` takes a factor for the logits."""
+        self._claims = {"ece": claims_at(1.0)}
         if temperature:
-            self._claims["ece_uncalibrated"] = claims_of(logits * temperature)
+            self._claims["ece_uncalibrated"] = claims_at(temperature)
 
     def errors(self) -> dict[str, float]:
-        return {name: calibration_error(claims) for name, claims in self._claims.items()}
+        return {
+            name: calibration_error(claims)
+            for name, claims in self._claims.items()
+            if claims[0].size
+        }
 
     def table(self) -> pa.Table:
         tables = {name: reliability(claims) for name, claims in self._claims.items()}

@@ -17,7 +17,6 @@ from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Features
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
-from textmill.models.objectives.calibration import best_temperature
 from textmill.models.objectives.learner import Job, Learner
 from textmill.models.objectives.objective import Evaluation, RowObjective
 from textmill.models.pooled import PooledNetwork
@@ -187,18 +186,15 @@ class HeadLearner(Learner):
 
         return features.outputs(lambda batch: self.apply(normalized, batch))
 
-    def calibrate(self, loss: Callable[[Floats, np.ndarray], float]) -> tuple[Floats, np.ndarray]:
+    def calibrated_validation(
+        self, loss: Callable[[Floats, np.ndarray], float]
+    ) -> tuple[Floats, np.ndarray]:
         """Scale the head to the least such loss, and return the validation logits and targets."""
-        validation, temperature = self.job.validation, 1.0
-        logits, targets = (
-            validation.inputs[0].outputs(self.run),
-            self.objective.targets(validation.labels),
-        )
-        if self.job.settings.calibrate:
-            temperature = best_temperature(lambda each: loss(logits / each, targets))
-            self.objective.info.temperature = temperature
-            for weights in self._head.parameters():
-                weights.data /= temperature
+        logits = self.job.validation.inputs[0].outputs(self.run)
+        targets = self.objective.targets(self.job.validation.labels)
+        if not self.job.settings.calibrate:
+            return logits, targets
+        temperature = self.calibrate(self._head, lambda each: loss(logits / each, targets))
         return logits / temperature, targets
 
     def _set_head(self, head: Head) -> None:

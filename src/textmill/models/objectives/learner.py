@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from textmill.errors import UserError, did_you_mean
@@ -16,6 +16,7 @@ from textmill.models.batch import Floats, Ints, TokenBatch
 from textmill.models.examples import Examples, Features
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
+from textmill.models.objectives.calibration import best_temperature
 from textmill.models.objectives.objective import Evaluation, Objective
 from textmill.models.pretrained import Pretrained
 from textmill.models.team import Team
@@ -94,6 +95,13 @@ class Learner(ABC):
 
     def finish(self) -> None:  # noqa: B027 (most kinds have nothing to do)
         """With the best weights in place, complete the objective's `info`."""
+
+    def calibrate(self, head: nn.Module, loss_at: Callable[[float], float]) -> float:
+        """Fold the temperature with the least loss into the last layer, and return it."""
+        self.job.objective.info.temperature = temperature = best_temperature(loss_at)
+        for weights in head.parameters():
+            weights.data /= temperature
+        return temperature
 
     def run(self, batch: TokenBatch) -> Floats:
         return self.apply(self.network.outputs, batch)

@@ -10,38 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from textmill.models.backends import Row
-from textmill.models.batch import Floats, Ints, TokenBatch
+from textmill.models.batch import Floats, TokenBatch
 from textmill.models.examples import Examples, Run
 from textmill.models.folder import ModelInfo
-from textmill.models.objectives.figures import correlation
+from textmill.models.objectives.main_metric import MainMetric
 from textmill.models.tokenizer import Tokenizer
 from textmill.tally import Tally
 
 _NEVER = 20.0
 """A logit that is this far below the others is never chosen."""
-
-
-@dataclass(frozen=True)
-class MainMetric:
-    name: str
-    units: int
-    of_units: Callable[[Ints], float]
-    """Its value on these rows, which may repeat."""
-
-    @classmethod
-    def mean(cls, name: str, values: np.ndarray) -> "MainMetric":
-        return cls(name, len(values), lambda rows: float(values[rows].mean()))
-
-    @classmethod
-    def f1(cls, name: str, hits: np.ndarray, mistakes: np.ndarray) -> "MainMetric":
-        def f1(rows: Ints) -> float:
-            return float(2 * hits[rows].sum() / max(2 * hits[rows].sum() + mistakes[rows].sum(), 1))
-
-        return cls(name, len(hits), f1)
-
-    @classmethod
-    def correlation(cls, name: str, values: np.ndarray, targets: np.ndarray) -> "MainMetric":
-        return cls(name, len(values), lambda rows: correlation(name, values[rows], targets[rows]))
 
 
 @dataclass(frozen=True)

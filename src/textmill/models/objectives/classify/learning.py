@@ -52,4 +52,4 @@ class Learning(HeadLearner):
             )
 
         if len(self.job.validation) and self.job.settings.calibrate:
-            self.calibrate(loss)
+            self.calibrated_validation(loss)

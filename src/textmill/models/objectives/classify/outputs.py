@@ -19,7 +19,8 @@ from textmill.models.objectives.figures import (
     roc_curves,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, MainMetric, RowObjective, tally
+from textmill.models.objectives.main_metric import MainMetric
+from textmill.models.objectives.objective import Evaluation, RowObjective, tally
 from textmill.tally import Tally
 
 
@@ -81,7 +82,7 @@ class Outputs(RowObjective):
         }
         flags = targets[:, None] == np.arange(len(self.labels))
         calibration = Calibration(
-            lambda logits: (softmax(logits).max(axis=1), right), outputs, self.info.temperature
+            lambda factor: (softmax(outputs * factor).max(axis=1), right), self.info.temperature
         )
         figures |= mean_auc(flags, logs) | calibration.errors()
         cells, rows = np.unique(np.stack([targets, predicted]), axis=1, return_counts=True)

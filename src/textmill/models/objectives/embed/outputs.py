@@ -13,7 +13,8 @@ from textmill.models.objectives.figures import (
     correlations,
     number_in,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, Objective, tally
+from textmill.models.objectives.main_metric import MainMetric
+from textmill.models.objectives.objective import Evaluation, Limits, Objective, tally
 from textmill.tally import Tally
 
 NO_SCORE = "null"

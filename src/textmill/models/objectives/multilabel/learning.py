@@ -62,7 +62,7 @@ class Learning(HeadLearner):
 
         if not len(self.job.validation):
             return
-        logits, targets = self.calibrate(loss)
+        logits, targets = self.calibrated_validation(loss)
         probabilities = self.objective.visible(logits)
         hits = np.array([((probabilities >= each) & targets).sum(axis=0) for each in _THRESHOLDS])
         support = targets.sum(axis=0)

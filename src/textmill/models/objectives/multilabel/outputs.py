@@ -21,7 +21,8 @@ from textmill.models.objectives.figures import (
     of_labels,
     roc_curves,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, RowObjective, tally
+from textmill.models.objectives.main_metric import MainMetric
+from textmill.models.objectives.objective import Evaluation, Limits, RowObjective, tally
 from textmill.tally import Tally
 
 Flags = NDArray[np.bool_]
@@ -95,7 +96,7 @@ class Outputs(RowObjective):
         figures["loss"] = float(np.logaddexp(0, np.where(targets, -outputs, outputs)).mean())
         figures["brier"] = float(np.square(self.visible(outputs) - targets).sum(axis=1).mean())
         calibration = Calibration(
-            lambda logits: (self.visible(logits), targets), outputs, self.info.temperature
+            lambda factor: (self.visible(outputs * factor), targets), self.info.temperature
         )
         figures |= mean_auc(targets, outputs) | calibration.errors()
         mistakes = (chosen != targets).sum(axis=1, dtype=float)

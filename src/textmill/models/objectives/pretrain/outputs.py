@@ -14,7 +14,8 @@ from textmill.models.objectives.figures import (
     log_softmax,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, MainMetric, Objective, tally
+from textmill.models.objectives.main_metric import MainMetric
+from textmill.models.objectives.objective import Evaluation, Objective, tally
 from textmill.models.objectives.pretrain.masking import IGNORED, Masker
 from textmill.models.objectives.pretrain.sequences import Sequences
 from textmill.spec.modelling import Masking

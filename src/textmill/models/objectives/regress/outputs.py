@@ -12,7 +12,8 @@ from textmill.models.objectives.figures import (
     held_out_table,
     number_in,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, RowObjective, tally
+from textmill.models.objectives.main_metric import MainMetric
+from textmill.models.objectives.objective import Evaluation, Limits, RowObjective, tally
 from textmill.tally import Tally
 
 

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from textmill.errors import UserError
@@ -14,15 +15,18 @@ from textmill.models import framing
 from textmill.models.batch import Ints, TokenBatch
 from textmill.models.folder import ModelInfo
 from textmill.models.network import Network
+from textmill.models.objectives.calibration import doubt
 from textmill.models.objectives.learner import Job, Learner, soft_cross_entropy
 from textmill.models.objectives.objective import Evaluation
 from textmill.models.objectives.tag.labels import entities_in, parse_tag
+from textmill.models.objectives.tag.outputs import Outputs, claims_of
 from textmill.models.pretrained import Pretrained
 from textmill.models.words import INSIDE_LINK, words_of
 from textmill.spec.schema import Spec
 
 _IGNORED = -100
 _HEAD_RATE = 10.0
+_CALIBRATION_ROWS = 5000
 _LOADER = transformers.AutoModelForTokenClassification
 
 
@@ -34,7 +38,8 @@ class Learning(Learner):
         tags = job.objective.info.labels
         model = job.pretrained.weights(_LOADER, num_labels=len(tags))[0]
         # A head that the base model has is for other tags, even if it has as many.
-        model.classifier.reset_parameters()  # type: ignore[operator,union-attr]
+        self._head = cast(nn.Linear, model.classifier)
+        self._head.reset_parameters()
         self.network = Network(model, job.pretrained.uses_segments(model, pairs=False))
         self.network.head_rate = _HEAD_RATE
         self._first_tag = {
@@ -91,6 +96,26 @@ class Learning(Learner):
                 functional.cross_entropy(network.outputs(piece), targets, weights, reduction="sum")
                 / total
             )
+
+    def finish(self) -> None:
+        """Fit the confidence of whole entities, which is what users see. Most words are in none."""
+        objective = cast(Outputs, self.job.objective)
+        validation = self.job.validation.first(_CALIBRATION_ROWS)
+        if not len(validation) or not self.job.settings.calibrate:
+            return
+        batch = validation.inputs[0].take(np.arange(len(validation)))
+        logits = self.run(batch)
+        expected = [set(entities_in(label)) for label in validation.labels]
+
+        def loss_at(temperature: float) -> float:
+            found = objective.entities(logits / temperature, batch)
+            confidences, right = claims_of(found, expected)
+            likely = np.abs(right - doubt(len(right)))
+            sure = confidences.clip(max=1 - 1e-12)
+            return -float((likely * np.log(sure) + (1 - likely) * np.log1p(-sure)).mean())
+
+        if any(objective.entities(logits, batch)):
+            self.calibrate(self._head, loss_at)
 
     def _tags(self, batch: TokenBatch, rows: Ints) -> Ints:
         firsts, ends = words_of(batch.marks, self.job.objective.info.whole_links)

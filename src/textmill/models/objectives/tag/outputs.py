@@ -9,13 +9,15 @@ import pyarrow as pa
 from textmill.models.backends import Row
 from textmill.models.batch import Floats, TokenBatch
 from textmill.models.examples import Examples, Run
+from textmill.models.objectives.calibration import Calibration, Claims
 from textmill.models.objectives.figures import (
     f1_figures,
     held_out_table,
     lead,
     softmax,
 )
-from textmill.models.objectives.objective import Evaluation, Limits, MainMetric, Objective, tally
+from textmill.models.objectives.main_metric import MainMetric
+from textmill.models.objectives.objective import Evaluation, Limits, Objective, tally
 from textmill.models.objectives.tag.labels import OUTSIDE, Entity, entities_in, parse_tag
 from textmill.models.words import words_of
 from textmill.tally import Tally
@@ -35,7 +37,7 @@ _Found = dict[Entity, float]
 
 
 class Outputs(Objective):
-    metrics = ("entity_f1", "macro_f1", "precision", "recall")
+    metrics = ("entity_f1", "macro_f1", "precision", "recall", "ece")
     outputs_per = "token"
     rows_at_once = 1024
     high_limits, fast_limits = Limits(0.01, 0.01, sides=2), Limits(0.02, sides=2)
@@ -60,7 +62,7 @@ class Outputs(Objective):
         np.minimum.at(least, batch.row_of_token[firsts], lead(outputs[firsts]))
         return least
 
-    def _entities(self, outputs: Floats, batch: TokenBatch) -> list[_Found]:
+    def entities(self, outputs: Floats, batch: TokenBatch) -> list[_Found]:
         found: list[_Found] = [{} for _ in range(len(batch))]
         firsts, ends = words_of(batch.marks, self.info.whole_links)
         if not len(firsts):
@@ -85,7 +87,7 @@ class Outputs(Objective):
     def decode(self, outputs: Floats, batch: TokenBatch, texts: list[Row]) -> dict[str, pa.Array]:
         rows = [
             [(text[e.start : e.end], e.label, e.start, e.end, sure) for e, sure in found.items()]
-            for (text,), found in zip(texts, self._entities(outputs, batch), strict=True)
+            for (text,), found in zip(texts, self.entities(outputs, batch), strict=True)
         ]
         return {"entities": pa.array(rows, pa.list_(_ENTITY))}
 
@@ -95,7 +97,7 @@ class Outputs(Objective):
         rows, count = batch.row_of_token[firsts], len(batch)
         means = np.bincount(rows, of_words, count) / np.maximum(np.bincount(rows, None, count), 1)
         sides = list(
-            zip(self._entities(reference, batch), self._entities(outputs, batch), strict=True)
+            zip(self.entities(reference, batch), self.entities(outputs, batch), strict=True)
         )
         changed = sum(len(a.keys() ^ b.keys()) for a, b in sides)
         return tally(means, changed, sum(len(a) + len(b) for a, b in sides))
@@ -108,40 +110,57 @@ class Outputs(Objective):
         return {"prediction": pa.array(first), "confidence": pa.array(least)}
 
     def grade(self, columns: pa.Table, labels: list[str]) -> dict[str, float]:
-        rows = columns["entities"].to_pylist()
-        found = ({Entity(*map(each.get, Entity._fields)) for each in row} for row in rows)
-        return _judge(found, labels).metrics
+        found = [
+            {Entity(*map(each.get, Entity._fields)): each["confidence"] for each in row}
+            for row in columns["entities"].to_pylist()
+        ]
+        return _judge({1.0: found}, labels, None).metrics
 
     def evaluate(self, run: Run, examples: Examples) -> Evaluation:
-        batches = (batch for _, batch in examples.inputs[0].batches(self.rows_at_once))
-        found = (set(row) for batch in batches for row in self._entities(run(batch), batch))
-        return _judge(found, examples.labels)
+        temperature = self.info.temperature
+        found: dict[float, list[_Found]] = {1.0: [], temperature or 1.0: []}
+        for _, batch in examples.inputs[0].batches(self.rows_at_once):
+            outputs = run(batch)
+            for factor, rows in found.items():
+                rows += self.entities(outputs * factor, batch)
+        return _judge(found, examples.labels, temperature)
 
 
-def _judge(rows: Iterable[set[Entity]], labels: list[str]) -> Evaluation:
-    """An entity counts if its label and both ends are right."""
-    hits, predicted, support = (Counter[str]() for _ in range(3))
-    pairs = []
-    for found, label in zip(rows, labels, strict=True):
-        true = set(entities_in(label))
-        pairs.append((true, found))
-        for counts, each in ((hits, found & true), (predicted, found), (support, true)):
-            counts.update(entity.label for entity in each)
+def claims_of(rows: list[_Found], expected: list[set[Entity]]) -> Claims:
+    """An entity is right if its label and both ends are."""
+    confidences = [sure for row in rows for sure in row.values()]
+    right = [each in true for row, true in zip(rows, expected, strict=True) for each in row]
+    return np.array(confidences, float), np.array(right, bool)
+
+
+def _judge(
+    by_factor: dict[float, list[_Found]], labels: list[str], temperature: float | None
+) -> Evaluation:
+    """`by_factor` has the entities for logits times 1, and times the temperature."""
+    expected = [set(entities_in(label)) for label in labels]
+    pairs = list(zip(expected, map(set, by_factor[1.0]), strict=True))
+    hits = Counter(each.label for true, found in pairs for each in true & found)
+    predicted = Counter(each.label for _, found in pairs for each in found)
+    support = Counter(each.label for true in expected for each in true)
     names = sorted(predicted | support)
     overall, by_class = f1_figures(
         pa.array(names, pa.string()),
         *(np.array([each[name] for name in names], int) for each in (hits, predicted, support)),
     )
-    figures = {"entity_f1": overall.pop("micro_f1"), **overall}
+    calibration = Calibration(lambda factor: claims_of(by_factor[factor], expected), temperature)
+    figures = {"entity_f1": overall.pop("micro_f1"), **overall, **calibration.errors()}
     errors = np.array([len(true ^ found) for true, found in pairs], float)
 
     def details() -> dict[str, pa.Table]:
-        expected, given = ([_listed(pair[side]) for pair in pairs] for side in (0, 1))
-        return {"class_metrics": by_class, "held_out": held_out_table(expected, given, errors)}
+        given = (_listed(found) for _, found in pairs)
+        return {
+            "class_metrics": by_class,
+            "calibration": calibration.table(),
+            "held_out": held_out_table(map(_listed, expected), given, errors),
+        }
 
-    main = MainMetric.f1(
-        "entity_f1", np.array([len(true & found) for true, found in pairs]), errors
-    )
+    row_hits = np.array([len(true & found) for true, found in pairs])
+    main = MainMetric.f1("entity_f1", row_hits, errors)
     return Evaluation(figures, -figures["entity_f1"], errors, details, main)
 
 
