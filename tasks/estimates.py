@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from textmill.progress import log
 from textmill.tasks.base import model_origin
 from textmill.tasks.context import Context
 from textmill.tasks.ingest.changes import find_changes
@@ -77,7 +78,6 @@ def _costs(
 
 
 def _model_shape(context: Context, manifest: Manifest) -> dict[str, int]:
-    """Empty for a model that has not been downloaded yet."""
     if not (origin := model_origin(context)):
         model = context.spec.model
         return {"hidden_size": model.width or 0, "num_hidden_layers": model.layers or 0}
@@ -85,7 +85,10 @@ def _model_shape(context: Context, manifest: Manifest) -> dict[str, int]:
         folder: Path | None = context.store.folder / manifest.version(manifest.live).folder
     else:
         folder = origin.at_hand()
-    config = json.loads((folder / "config.json").read_bytes()) if folder else {}
+    if not folder:
+        log.info("The model is not downloaded yet, so it is taken to be as large as BERT-base.")
+        return {}
+    config = json.loads((folder / "config.json").read_bytes())
     distilbert = {"dim": "hidden_size", "n_layers": "num_hidden_layers"}
     return {distilbert.get(key, key): value for key, value in config.items() if type(value) is int}
 

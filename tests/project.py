@@ -2,10 +2,12 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
 
+import browser
 import pytest
 import yaml
 
@@ -13,6 +15,15 @@ from textmill import Pipeline
 from textmill.spec.load import PipelineFile
 from textmill.tasks.context import Context
 from textmill.tasks.planner import training_is_due
+
+_OWN_CHARTS = {
+    "classify": ["ROC", "Calibration", "Confusion matrix"],
+    "multilabel": ["ROC", "Calibration", "Against two baselines"],
+    "regress": ["Predictions against labels"],
+    "tag": ["Calibration"],
+    "embed": ["Distances from a probe text"],
+    "pretrain": [],
+}
 
 
 class Project:
@@ -83,9 +94,14 @@ class Project:
         assert figures == pytest.approx(status.metrics["test"], abs=0.05)
         if status.task != "embed":
             assert not pipeline.disagreements(1, 1) and not self.rows("from disagreements")
-        main, page = status.standing, status.report.read_text()
-        assert main.low <= main.value <= main.high and "Token lengths" in page
-        assert ("Distances from a probe" in page) == (status.task == "embed")
+        assert status.standing.low <= status.standing.value <= status.standing.high
+        titles = set(
+            re.findall(r'class="chart" role="img" aria-label="(.*?)"', status.report.read_text())
+        )
+        assert titles >= {"Loss", "Token lengths", *_OWN_CHARTS[status.task]}
+        if browser.CHROMIUM:
+            with browser.drawn(status.report) as page:
+                assert page.locator(".chart").count() == len(titles)
         if status.task == "embed":
             column = PipelineFile.read(self.file).spec.scored_text[0]
             text = self.value(f"select {column} from predictions where status = 'ok'")

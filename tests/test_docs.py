@@ -3,24 +3,17 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
+from pages import BLOCKS, PAGES, ROOT
 from ruamel.yaml import YAML
 
 from textmill import Pipeline
 from textmill.cli.main import main
 from textmill.spec.reference import json_schema, reference_page
 
-ROOT = Path(__file__).parent.parent
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
-BLOCKS = [
-    block
-    for page in sorted(PAGES)
-    for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
-]
 EXAMPLES = [path.read_text() for path in sorted(ROOT.glob("examples/*/*.yaml"))]
 
 

@@ -77,6 +77,22 @@ def test_init_finds_splits_and_passes_over_side_files(project):
     assert {key: len(project.rows(rows)) for key, rows in train.items()} == {"from": 90, "test": 30}
 
 
+@pytest.mark.parametrize(
+    ("content", "score"),
+    [
+        ("id,Text,note\n7,we win,a much longer remark\n", {"key": "id"}),
+        ("id,body\n7,we win\n8,lunch\n", {"text": "body", "key": "id"}),
+    ],
+)
+def test_init_adds_the_rows_to_score(project, content, score):
+    data, inbox = project.folder / "data.csv", project.write("inbox/1.csv", content).parent
+    project.write_csv("data.csv", "text,label", ROWS)
+    assert main(["init", str(data), "--score", str(inbox), "-o", str(project.file)]) == 0
+    assert yaml.safe_load(project.file.read_text())["score"] == {"from": "inbox", **score}
+    project.file.write_text(project.file.read_text().replace("# schedule", "schedule"))
+    assert project.pipeline.health().next_run.hour == 2
+
+
 def test_a_trial_leaves_the_real_tables(trained):
     trained.write_csv("inbox/2.csv", "text,truth", ROWS)
     before = (trained.stored / "manifest.json").read_bytes()

@@ -1,60 +1,38 @@
 import hashlib
-import shutil
 import uuid
 
+import browser
 import pyarrow.parquet as pq
 import pytest
-from playwright.sync_api import sync_playwright
 
 from textmill import UserError
 
-ALL_ARE_DRAWN = """() => [...document.querySelectorAll(".chart")].every((chart) =>
-    chart.querySelector(".main-svg")?.style.background ===
-    getComputedStyle(chart.closest("figure")).backgroundColor)"""
+CLASSIFIERS_BLOCKS = {
+    "Metrics",
+    "Against two baselines",
+    "ROC",
+    "Calibration",
+    "Confusion matrix",
+    "By class",
+    "The worst mistakes",
+    "Labels that are probably wrong",
+    "Learning curve",
+    "The search's trials",
+    "Token lengths",
+    "Fidelity",
+    "Speed",
+    "Versions",
+    "Drift by night",
+}
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.skipif(not browser.CHROMIUM, reason="Chromium is not installed")
 def test_the_page_draws_offline_in_light_and_dark_and_texts_stay_text(studied):
     studied.write_csv("inbox/2.csv", "text", [(f"win {number}",) for number in range(120)])
     studied.pipeline.score()
-    path, faults, backgrounds = studied.pipeline.report(), [], set()
-    with sync_playwright() as browsers:
-        browser = browsers.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(offline=True)
-        page.on(
-            "request",
-            lambda request: faults.append(request.url) if request.url != path.as_uri() else None,
-        )
-        page.on(
-            "console",
-            lambda message: faults.append(message.text) if message.type == "error" else None,
-        )
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.goto(path.as_uri())
-        for scheme in ("light", "dark"):
-            page.emulate_media(color_scheme=scheme)
-            page.wait_for_function(ALL_ARE_DRAWN)
-            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-        assert not faults and len(backgrounds) == 2
-        assert set(page.locator("h3").all_inner_texts()) >= {
-            *(
-                "Metrics",
-                "Against two baselines",
-                "ROC",
-                "Calibration",
-                "Confusion matrix",
-                "By class",
-            ),
-            *(
-                "The worst mistakes",
-                "Labels that are probably wrong",
-                "Learning curve",
-                "Token lengths",
-            ),
-            *("The search's trials", "Fidelity", "Speed", "Versions", "Drift by night"),
-        }
+    with browser.drawn(studied.pipeline.report()) as page:
+        assert browser.show(page, "light") != browser.show(page, "dark")
+        assert set(page.locator("h3").all_inner_texts()) >= CLASSIFIERS_BLOCKS
         labels = set(studied.column("select label from labelled"))
         assert labels == set(
             page.locator("[aria-label='Confusion matrix'] .ytick text").all_text_contents()

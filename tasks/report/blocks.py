@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 Points = Sequence[Sequence[Any]]
@@ -29,7 +29,7 @@ class Table:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: list[Chart | Table] = field(default_factory=list)
+    blocks: list[Chart | Table]
 
 
 def as_text(value: object, most: int = 60) -> str:
@@ -74,8 +74,13 @@ def bars(title: str, rows: Points, unit: str, note: str = "", wide: bool = False
     """From rows of a label and a value, the first on top. Labels may repeat."""
     places, labels = list(range(len(rows))), [as_text(label) for label, _ in rows]
     trace = {
-        **{"type": "bar", "orientation": "h", "x": [value for _, value in rows], "y": places},
-        **{"hovertext": labels, "hoverinfo": "text+x", "texttemplate": "%{x:,.3~r}"},
+        "type": "bar",
+        "orientation": "h",
+        "x": [value for _, value in rows],
+        "y": places,
+        "hovertext": labels,
+        "hoverinfo": "text+x",
+        "texttemplate": "%{x:,.3~r}",
     }
     ticks = {
         "tickvals": places,

@@ -11,9 +11,14 @@ from textmill.errors import UserError
 from textmill.files import replacing
 from textmill.tasks.context import Context
 from textmill.tasks.registry.live import stored_version
-from textmill.tasks.report import history, quality, texts
 from textmill.tasks.report.blocks import Chart, Section
+from textmill.tasks.report.export import export
+from textmill.tasks.report.mistakes import mistakes
+from textmill.tasks.report.over_time import over_time
+from textmill.tasks.report.quality import quality
 from textmill.tasks.report.subject import Subject
+from textmill.tasks.report.texts import texts
+from textmill.tasks.report.training import training
 from textmill.tasks.standing import standing_of
 from textmill.warehouse.reading import open_views
 
@@ -35,12 +40,12 @@ def write_report(
     with open_views(context.store) as views:
         subject = Subject(context, manifest, version, views)
         found = {
-            "Quality": quality.quality(subject),
-            "Mistakes": quality.mistakes(subject),
-            "Training": history.training(subject),
-            "Texts": texts.texts(subject, probe, others),
-            "Export": history.export(subject),
-            "Over time": history.over_time(subject),
+            "Quality": quality(subject),
+            "Mistakes": mistakes(subject),
+            "Training": training(subject),
+            "Texts": texts(subject, probe, others),
+            "Export": export(subject),
+            "Over time": over_time(subject),
         }
         sections = [Section(title, list(blocks)) for title, blocks in found.items()]
         standing = standing_of(views, number)
@@ -49,10 +54,8 @@ def write_report(
         autoescape=True,
         undefined=StrictUndefined,
     )
-    templates.filters["cell"], templates.tests["chart"] = (
-        _cell,
-        lambda block: isinstance(block, Chart),
-    )
+    templates.filters["cell"] = _cell
+    templates.tests["chart"] = lambda block: isinstance(block, Chart)
     page = templates.get_template("page.html.jinja").render(
         name=manifest.name,
         version=version,
@@ -69,10 +72,8 @@ def write_report(
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return (
-            f"{value:.2g}"
-            if 0 < abs(value) < 0.001
-            else f"{value:,.{3 if abs(value) < 10 else 1}f}"
-        )
+        if 0 < abs(value) < 0.001:
+            return f"{value:.2g}"
+        return f"{value:.3f}" if abs(value) < 10 else f"{value:,.1f}"
     text = f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
     return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"

@@ -10,6 +10,7 @@ import torch
 from textmill.files import move_into_place
 from textmill.models.objectives import learner_class
 from textmill.models.objectives.learner import Job
+from textmill.models.objectives.objective import RowObjective
 from textmill.models.team import Team
 from textmill.progress import log
 from textmill.tasks.train.checkpoint import Checkpoint, TrainingState
@@ -64,6 +65,8 @@ def train(
         save(folder / MODEL)
     best = state.history[state.best]["step"]
     kept = f"step {best:,}" if best else "the encoder as it was"
+    if state.step and not best and isinstance(job.objective, RowObjective):
+        kept += ", which `method: probe` gives sooner"
     return Trained(
         history=state.history,
         best=state.best,

@@ -30,6 +30,9 @@ _START, _STAGES, _ASK, _VERSIONS, _OPERATE = map(
     Group.create_ordered, ("Start", "One part of a run", "Ask", "Model versions", "Operate")
 )
 
+_USUAL_FILE = Path("pipeline.yaml")
+_ROWS_WORTH_A_TRIAL = 1000
+
 File = Annotated[Path, Parameter(help="The pipeline file.")]
 Format = Annotated[Literal["table", "csv", "json"], Parameter(help="How to print the rows.")]
 Limit = Annotated[
@@ -59,16 +62,23 @@ def init(
     data: Annotated[str, Parameter(help="A file, a folder, a glob or an archive.")],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o", help="Never overwritten.")] = Path(
-        "pipeline.yaml"
-    ),
+    score: Annotated[
+        str | None, Parameter(help="Where the rows to score arrive, in the same form.")
+    ] = None,
+    output: Annotated[Path, Parameter(alias="-o", help="Never overwritten.")] = _USUAL_FILE,
     encoding: Annotated[str, Parameter(help="Of the data.")] = "utf-8",
 ) -> None:
-    """Look at data, and write a commented pipeline file that runs as it is."""
+    """Look at labelled data, and write a commented pipeline file that runs as it is."""
     from textmill.tasks.init.write import write_pipeline
 
-    print(write_pipeline(data, output, encoding))
-    print(f"Wrote {output}. Try it with: textmill run {shlex.quote(str(output))} --limit 200")
+    rows = write_pipeline(data, score, output, encoding)
+    print(output.read_text("utf-8"))
+    file = shlex.quote(str(output))
+    print(f"Wrote {output}. Check its guesses, and then:")
+    print(f"  textmill plan {file}  # how long it will take")
+    if rows > _ROWS_WORTH_A_TRIAL:
+        print(f"  textmill run {file} --limit 200  # a trial on a few rows")
+    print(f"  textmill run {file}")
 
 
 @app.command(group=_START)
