@@ -26,14 +26,13 @@ def write_card(
     settings, splits, checks = dict(version.settings), [], {}
     if weights:
         settings["train"] = {k: v for k, v in settings["train"].items() if k not in _QUERIES}
-        examples, check = (
-            workspace.scan(each)
-            for each in (weights.training_set.examples, weights.training_set.check)
-        )
+        examples = workspace.scan(weights.training_set.examples)
         splits = workspace.rows(
             f"select split, count(*) from {examples} group by 1 order by 2 desc, 1"
         )
-        checks = dict(workspace.rows(f"from {check}"))
+        checks = dict(workspace.rows(f"from {workspace.scan(weights.training_set.check)}"))
+    queries = (each for key, each in context.selections.items() if key.startswith("train."))
+    sources = {name for each in queries for name in each.sources}
     templates = Environment(
         loader=PackageLoader("textmill.tasks.export", ""),
         undefined=StrictUndefined,
@@ -44,14 +43,7 @@ def write_card(
         name=context.spec.name,
         version=version,
         info=ModelInfo.read(folder),
-        sources=sorted(
-            {
-                name
-                for key, each in context.selections.items()
-                if key.startswith("train.")
-                for name in each.sources
-            }
-        ),
+        sources=sorted(sources),
         splits=splits,
         checks=checks,
         settings=json.dumps(settings, indent=2, ensure_ascii=False),

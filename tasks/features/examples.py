@@ -23,9 +23,8 @@ def build_examples(
     recorded = _record_splits(context, workspace, manifest)
     parts = workspace.write_split(query("features/examples", texts=stored_texts(context)))
     define_examples(context, workspace, parts)
-    if unused := workspace.value("select count(*) from _labelled") - sum(
-        part.rows for part in parts
-    ):
+    kept = sum(part.rows for part in parts)
+    if unused := workspace.value("select count(*) from _labelled") - kept:
         log.warning(
             "%d rows are left out: their text and their group are in different splits.", unused
         )

@@ -9,7 +9,7 @@ import yaml
 
 from textmill.credentials import has_credentials, is_url
 from textmill.errors import UserError
-from textmill.spec.schema import check_pipeline_name
+from textmill.spec.names import check_pipeline_name
 from textmill.tasks.init import guess
 from textmill.tasks.init.profile import Column, Profile, profile
 from textmill.warehouse.queries import identifier, literal

@@ -57,9 +57,8 @@ def write_job(job: Job, cache: FeatureCache, folder: Path, fingerprint: str, tri
     for name, source in {"base": pretrained.folder, "words": pretrained.words}.items():
         if name == "base" or source != pretrained.folder:
             for path in model_files(source):
-                (target := folder / name / path.relative_to(source)).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
+                target = folder / name / path.relative_to(source)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, target)
     for split, examples in splits.items():
         keys = {f"input{place}": each.keys for place, each in enumerate(examples.inputs)}
@@ -82,15 +81,12 @@ def write_job(job: Job, cache: FeatureCache, folder: Path, fingerprint: str, tri
 
 def describe_job(folder: Path) -> JobFile:
     described = _read(JobFile, folder / _JOB, "a training job")
-    for path in (
+    files = (
         each for top in ("base", "words", "features") for each in folder.glob(f"{top}/**/[!._]*")
-    ):
+    )
+    for path in filter(Path.is_file, files):
         name = path.relative_to(folder)
-        if (
-            path.is_file()
-            and str(name) not in described.digests
-            and "__pycache__" not in name.parts
-        ):
+        if str(name) not in described.digests and "__pycache__" not in name.parts:
             raise UserError(f"{path} is not of this job. Copy the job to a new folder.")
     return described
 

@@ -90,12 +90,10 @@ def _suggest(trial: Trial, settings: Search, jobs: dict[str, Job]) -> dict[str, 
     else:
         usual = choose_recipe(job.spec, len(job.train), job.pretrained.config.hidden_size)
         rate = usual.learning_rate * trial.suggest_float("factor", *_RATE_FACTORS, log=True)
-    length = (
-        {"epochs": trial.suggest_int("epochs", *settings.epochs), "steps": None}
-        if settings.epochs
-        else {}
-    )
-    return {"model": model, "method": method, "learning_rate": rate, **length}
+    chosen = {"model": model, "method": method, "learning_rate": rate}
+    if settings.epochs:
+        chosen |= {"epochs": trial.suggest_int("epochs", *settings.epochs), "steps": None}
+    return chosen
 
 
 def _with(jobs: dict[str, Job], chosen: dict[str, Any]) -> Job:
@@ -124,11 +122,10 @@ def _try(study: optuna.Study, trial: Trial, job: Job, folder: Path) -> None:
         )
         trial.set_user_attr("trained", trained.model_dump_json())
         error, state = trained.error, TrialState.COMPLETE
-    except (optuna.TrialPruned, DivergedError) as stop:
-        error, state = (
-            None,
-            TrialState.FAIL if isinstance(stop, DivergedError) else TrialState.PRUNED,
-        )
+    except optuna.TrialPruned:
+        error, state = None, TrialState.PRUNED
+    except DivergedError:
+        error, state = None, TrialState.FAIL
     metric = next((name for name in job.objective.metrics if name in figures), None)
     row = {
         "model": str(job.spec.model),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from textmill.pipeline import Pipeline
+    from textmill.tasks.executor import StageRun
 
 app = App(
     name="textmill",
@@ -50,10 +51,10 @@ def _load(file: Path, trial: bool = False) -> Pipeline:
     return pipeline.trial if trial else pipeline
 
 
-def _work(file: Path, method: str, *arguments: object, trial: bool = False) -> None:
+def _summarize(file: Path, stages: list[StageRun], limit: int | None = None) -> None:
     from textmill.cli.summary import print_summary
 
-    stages = getattr(_load(file), method)(*arguments)
+    trial = limit is not None
     print_summary(file, stages, _load(file, trial).status(), trial)
 
 
@@ -84,31 +85,31 @@ def init(
 @app.command(group=_START)
 def run(file: File, /, *, limit: Limit = None) -> None:
     """Do everything that is out of date: ingest, features, train, export, promote, score."""
-    _work(file, "run", limit, trial=limit is not None)
+    _summarize(file, _load(file).run(limit), limit)
 
 
 @app.command(group=_STAGES)
 def ingest(file: File, /, *, limit: Limit = None) -> None:
     """Read new and changed files into the warehouse."""
-    _work(file, "ingest", limit, trial=limit is not None)
+    _summarize(file, _load(file).ingest(limit), limit)
 
 
 @app.command(group=_STAGES)
 def train(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then train, export and promote a model if one is due."""
-    _work(file, "train", limit, trial=limit is not None)
+    _summarize(file, _load(file).train(limit), limit)
 
 
 @app.command(group=_STAGES)
 def score(file: File, /, *, limit: Limit = None) -> None:
     """Ingest, then score what is new with the live model. This never trains."""
-    _work(file, "score", limit, trial=limit is not None)
+    _summarize(file, _load(file).score(limit), limit)
 
 
 @app.command(group=_STAGES)
 def deliver(file: File, /) -> None:
     """Compare each place of `score.write_to` with all predictions, and mend what differs."""
-    _work(file, "deliver")
+    _summarize(file, _load(file).deliver())
 
 
 @app.command(group=_START)
@@ -132,7 +133,7 @@ def status(file: File, /, *, format: Literal["text", "json"] = "text") -> int:
 @app.command(group=_STAGES)
 def retrain(file: File, /) -> None:
     """Train now, whatever the `retrain` rules say, unless the training data is unchanged."""
-    _work(file, "retrain")
+    _summarize(file, _load(file).retrain())
 
 
 @app.command(group=_VERSIONS)
@@ -144,13 +145,13 @@ def models(file: File, /, *, format: Format = "table") -> None:
 @app.command(group=_VERSIONS)
 def promote(file: File, version: int, /) -> None:
     """Make a version the live one, whatever its verdict, and publish its predictions."""
-    _work(file, "promote", version)
+    _summarize(file, _load(file).promote(version))
 
 
 @app.command(group=_VERSIONS)
 def rollback(file: File, /) -> None:
     """Return to the version that was live before, and publish its predictions."""
-    _work(file, "rollback")
+    _summarize(file, _load(file).rollback())
 
 
 @app.command(group=_ASK, version_flags=[])
@@ -252,7 +253,7 @@ def run_job(
 @job.command(name="import")
 def import_job(file: File, folder: Folder, /) -> None:
     """Make a finished job's model a new version, which then faces the usual promotion."""
-    _work(file, "import_job", folder)
+    _summarize(file, _load(file).import_job(folder))
 
 
 @app.command(group=_OPERATE)
@@ -389,10 +390,10 @@ def schema(*, format: Literal["json", "markdown"] = "json") -> None:
     """Print the JSON Schema of a pipeline file, for editors, or its reference page."""
     from textmill.spec.reference import json_schema, reference_page
 
-    print(
-        reference_page() if format == "markdown" else f"{json.dumps(json_schema(), indent=1)}\n",
-        end="",
-    )
+    if format == "json":
+        print(json.dumps(json_schema(), indent=1))
+    else:
+        print(reference_page(), end="")
 
 
 @app.command(group=_OPERATE)

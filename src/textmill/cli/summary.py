@@ -12,6 +12,7 @@ from textmill.cli.lines import print_lines
 from textmill.tasks.executor import StageRun
 from textmill.tasks.health import Health
 from textmill.tasks.planner import Step
+from textmill.tasks.standing import Standing
 from textmill.tasks.status import Status
 
 _Lines = Iterator[tuple[str, str]]
@@ -40,15 +41,19 @@ def print_summary(file: Path, stages: list[StageRun], status: Status, trial: boo
     print_lines((run.stage, f"{run.outcome.summary} ({run.seconds:.1f} s)") for run in stages)
     print("" if stages else _UP_TO_DATE)
     print_lines(_results(status))
+    command = f'textmill sql {shlex.quote(str(file))} "{_first_query(status)}"'
+    print_lines([("try", f"{command} --trial" if trial else command)])
+
+
+def _first_query(status: Status) -> str:
+    if status.matches is not None:
+        return "from matches limit 10"
     if status.predictions is not None:
-        query = _QUERIES.get(status.task or "", "from predictions limit 10")
-        query = "from matches limit 10" if status.matches is not None else query
-    else:
-        query = "from metrics" if status.metrics else "show tables"
-    if status.predictions is None and not status.metrics and status.sources:
-        name = next(iter(status.sources))
-        query = f"from {name} limit 5" if name.isidentifier() else query
-    print_lines([("try", f'textmill sql {shlex.quote(str(file))} "{query}"{" --trial" * trial}')])
+        return _QUERIES.get(status.task or "", "from predictions limit 10")
+    if status.metrics:
+        return "from metrics"
+    source = next(iter(status.sources), "")
+    return f"from {source} limit 5" if source.isidentifier() else "show tables"
 
 
 def print_status(name: str, status: Status, health: Health, format: str) -> None:
@@ -86,26 +91,26 @@ def _results(status: Status) -> _Lines:
     for split, metrics in status.metrics.items():
         figures = (f"{name} {value:.4f}" for name, value in metrics.items() if name != "rows")
         yield split, f"{', '.join(figures)} ({metrics['rows']:,.0f} rows)"
-    if main := status.standing:
-        yield (
-            "interval",
-            f"{main.split} {main.metric} is {main.low:.4f} to {main.high:.4f}, with 95% confidence",
-        )
-        if listed := ", ".join(f"{name} {value:.4f}" for name, value in main.baselines.items()):
-            verdict = (
-                f"DOES NOT BEAT {' or '.join(main.unbeaten)}" if main.unbeaten else "beats both"
-            )
-            yield "baselines", f"{listed}: the model {verdict}"
+    if status.standing:
+        yield from _standing(status.standing)
     if status.predictions is not None:
-        limit = status.unsure_below
-        unsure = (
-            f", `unsure` below a confidence of {limit:.4f}"
-            if limit and limit <= 1
-            else ", all `unsure`" * bool(limit)
-        )
-        yield "predictions", f"{status.predictions:,} rows{unsure}"
+        yield "predictions", f"{status.predictions:,} rows{_unsure(status.unsure_below)}"
     if status.matches is not None:
         yield "matches", f"{status.matches:,} pairs"
     if status.report:
         yield "report", str(status.report)
     yield "warehouse", str(status.catalog)
+
+
+def _standing(main: Standing) -> _Lines:
+    ends = f"{main.low:.4f} to {main.high:.4f}"
+    yield "interval", f"{main.split} {main.metric} is {ends}, with 95% confidence"
+    if listed := ", ".join(f"{name} {value:.4f}" for name, value in main.baselines.items()):
+        verdict = f"DOES NOT BEAT {' or '.join(main.unbeaten)}" if main.unbeaten else "beats both"
+        yield "baselines", f"{listed}: the model {verdict}"
+
+
+def _unsure(below: float | None) -> str:
+    if not below:
+        return ""
+    return f", `unsure` below a confidence of {below:.4f}" if below <= 1 else ", all `unsure`"

@@ -21,6 +21,8 @@ Steps = Annotated[Columns, AfterValidator(_known_steps)]
 
 
 class Model(Section):
+    short_for = "name"
+
     name: str | None = Field(None, min_length=1)
     """A hub id, a folder, `pipeline:NAME` or `pipeline:NAME@STEP`. It may stand alone."""
     layers: PositiveInt | None = None
@@ -33,11 +35,6 @@ class Model(Section):
     def __str__(self) -> str:
         return self.name or f"BERT of {self.layers} layers, width {self.width}, {self.heads} heads"
 
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
     @model_validator(mode="after")
     def _name_or_shape(self) -> Self:
         shape = [self.layers, self.width, self.heads]
@@ -49,6 +46,8 @@ class Model(Section):
 
 
 class Vocabulary(Section):
+    short_for = "name"
+
     name: str | None = Field(None, min_length=1)
     """A model or a folder whose tokenizer to use."""
     train: Literal["wordpiece", "sentencepiece"] | None = None
@@ -66,11 +65,10 @@ class Vocabulary(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        keys = {"txt": "vocabulary", "vocab": "vocabulary", "model": "sentencepiece"}
-        return {keys.get(value.rpartition(".")[2] if "." in value else "", "name"): value}
+    def _file_alone(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.endswith((".txt", ".vocab")):
+            return {"vocabulary": value}
+        return {"sentencepiece": value} if str(value).endswith(".model") else value
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

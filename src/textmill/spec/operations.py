@@ -54,15 +54,12 @@ class Promote(Section):
 
 
 class Notify(Section):
+    short_for = "webhook"
+
     webhook: str | None = Field(None, min_length=1)
     """A URL to post JSON to. Write a secret one as `${VARIABLE}`."""
     block: str | None = Field(None, pattern=r"^[\w-]+/[\w-]+$")
     """A notification block that is saved on the Prefect server, such as `slack-webhook/team`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _webhook_alone(cls, value: Any) -> Any:
-        return {"webhook": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _has_target(self) -> Self:

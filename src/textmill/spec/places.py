@@ -1,6 +1,6 @@
 """The keys that say where scoring runs, and where its predictions go."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
@@ -10,15 +10,12 @@ LOCAL = "local"
 
 
 class Cluster(Section):
+    short_for = "address"
+
     address: str = LOCAL
     """Of a Dask scheduler, such as `tcp://10.0.0.5:8786`, or `local`."""
     workers: PositiveInt | None = None
     """Of a local cluster. Default: one for each core, or one with a GPU."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _address_alone(cls, value: Any) -> Any:
-        return {"address": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _local_or_scheduler(self) -> Self:
@@ -30,16 +27,13 @@ class Cluster(Section):
 
 
 class WriteTo(Section):
+    short_for = "path"
+
     path: str = Field(min_length=1)
     """A `postgresql://` address, a `.duckdb` or `.parquet` file, or a folder. It may stand alone.
     """
     table: str | None = Field(None, min_length=1)
     """In a database, with its schema or without. Default: `NAME_predictions`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
 
 
 Places = Annotated[list[WriteTo], BeforeValidator(listed)]

@@ -65,9 +65,7 @@ def json_schema() -> dict[str, Any]:
             definition["properties"][key]["description"] = text
             if isinstance(definition["properties"][key].get("default"), dict):
                 del definition["properties"][key]["default"]
-        if any(
-            name.endswith("_alone") for name in section.__pydantic_decorators__.model_validators
-        ):
+        if section.short_for:
             definition["type"] = ["object", "string", "number"]
     return {"$schema": _WithShortForms.schema_dialect, **schema, "title": "textmill pipeline"}
 

@@ -2,57 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from functools import reduce
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from textmill.spec.modelling import Masking, Model, Steps, Vocabulary
+from textmill.spec.names import check_pipeline_name, check_source_names
 from textmill.spec.operations import Notify, Promote, Retrain
-from textmill.spec.places import Cluster, Places
+from textmill.spec.scoring import Match as Match
+from textmill.spec.scoring import Score
 from textmill.spec.section import Columns, Section
 from textmill.spec.source import Source
-from textmill.spec.times import Cron, Zone
-from textmill.spec.training import Device, Train
-
-_NAME = re.compile(r"[^\W\d_][\w-]{0,62}")
-_DUCKDB_SCHEMAS = {
-    "catalog",
-    "information_schema",
-    "main",
-    "memory",
-    "pg_catalog",
-    "system",
-    "temp",
-}
-OUR_VIEWS = (
-    "baselines",
-    "class_metrics",
-    "confusion",
-    "data_check",
-    "disagreements",
-    "drift",
-    "label_issues",
-    "learning_curve",
-    "live_metrics",
-    "matches",
-    "metrics",
-    "models",
-    "prediction_history",
-    "predictions",
-    "rejects",
-    "review_queue",
-    "runs",
-    "splits",
-    "training_log",
-    "trials",
-)
+from textmill.spec.training import Train
 
 _TASKS_OF_KEY = {
     "pooling": ("classify", "multilabel", "regress", "embed"),
@@ -62,7 +23,7 @@ _TASKS_OF_KEY = {
     **dict.fromkeys(("masking", "next_sentence"), ("pretrain",)),
     "train.method": ("classify", "multilabel", "regress"),
     "train.class_weights": ("classify", "multilabel", "tag"),
-    "train.calibrate": ("classify", "multilabel"),
+    "train.calibrate": ("classify", "multilabel", "tag"),
     "train.search.method": ("classify", "multilabel", "regress"),
     "score.match": ("embed",),
     "score.min_precision": ("classify",),
@@ -84,54 +45,6 @@ Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 class Export(Section):
     fidelity: Literal["exact", "high", "fast"] = "high"
     """How far the graph that ships may be from the fp32 model."""
-
-
-class Match(Section):
-    against: str = Field(min_length=1)
-    """The candidates: a source's name, or a SELECT over sources."""
-    top: int = Field(1, ge=1, le=1000)
-    """How many candidates each row gets, up to 1,000."""
-    within: Columns = []
-    """Columns in which a row and its candidates have to be equal."""
-    min_similarity: float = Field(-1, ge=-1, le=1)
-    """The least cosine of a match."""
-    text: str | None = None
-    """The candidates' column. Default: the one that is scored."""
-    key: Columns = []
-    """Columns that identify a candidate. Default: `score.key`."""
-
-
-class Score(Section):
-    from_: str = Field(alias="from", min_length=1)
-    """A source's name, or a SELECT over sources."""
-    text: Columns = []
-    """Where the rows to score name their texts otherwise. Default: `text`."""
-    match: Match | None = None
-    """For `embed`: find each row's nearest candidates."""
-    key: Columns = []
-    """Columns that identify a row. A repeated key is an error."""
-    schedule: Cron | None = None
-    """When `serve` and the deployments score."""
-    timezone: Zone | None = None
-    """The zone of the schedules, and of the clock in queries. Default for schedules: UTC."""
-    device: Device = "auto"
-    """`cuda` never falls back to the CPU."""
-    cluster: Cluster | None = None
-    """Dask workers to score on."""
-    write_to: Places = []
-    """Places that keep a copy of `predictions`."""
-    min_precision: float | None = Field(None, gt=0, lt=1)
-    """Rows whose confidence is too low for this precision on the validation rows are `unsure`."""
-    rescore: Literal["all", "new"] = "all"
-    """Which rows a newly promoted version scores."""
-    checks: dict[str, Annotated[str, Field(min_length=1)]] = {}
-    """SQL assertions, by name or as a list. If one fails, nothing is published."""
-
-    @field_validator("checks", mode="before")
-    @classmethod
-    def _named_by_their_text(cls, value: Any) -> Any:
-        listed = [value] if isinstance(value, str) else value
-        return {str(each): each for each in listed} if isinstance(listed, list) else value
 
 
 class Spec(Section):
@@ -222,6 +135,13 @@ class Spec(Section):
         keys = {"max_length", "long_text", "next_sentence", *_TASKS_OF_KEY} - {"label"}
         return {"task": self.task, **self.model_dump(include=keys, exclude_defaults=True)}
 
+    def _is_given(self, key: str) -> bool:
+        *parents, name = key.split(".")
+        section: Section | None = self
+        for parent in parents:
+            section = getattr(section, parent, None)
+        return section is not None and name in section.model_fields_set
+
     @field_validator("name")
     @classmethod
     def _usable_as_schema(cls, name: str) -> str:
@@ -230,12 +150,7 @@ class Spec(Section):
     @field_validator("sources")
     @classmethod
     def _usable_as_views(cls, sources: dict[str, Source]) -> dict[str, Source]:
-        taken = set(OUR_VIEWS)
-        for name in sources:
-            _check_name(name)
-            if name.lower() in taken:
-                raise ValueError(f"the name {name!r} is taken by another view; choose another")
-            taken.add(name.lower())
+        check_source_names(sources)
         return sources
 
     @model_validator(mode="after")
@@ -250,11 +165,7 @@ class Spec(Section):
         if self.train and self.label.lower() in (column.lower() for column in self.text):
             raise ValueError(f"the column {self.label!r} cannot be both the text and the label")
         for key, tasks in _TASKS_OF_KEY.items():
-            *parents, name = key.split(".")
-            section = reduce(
-                lambda found, parent: getattr(found, parent, None), parents, cast(Any, self)
-            )
-            if section and name in section.model_fields_set and self.task not in tasks:
+            if self._is_given(key) and self.task not in tasks:
                 raise ValueError(f"`{key}` is for the tasks {', '.join(tasks)}, not {self.task}")
         if self.task == "tag" and self.prepare:
             raise ValueError("`tag` takes no `prepare`: its spans are places in the text as it was")
@@ -281,33 +192,15 @@ class Spec(Section):
                 "a checkpoint knows only its own vocabulary, so `tokenizer.train` needs a `model` "
                 "with `layers`, `width` and `heads`"
             )
-        search = self.train and self.train.search
-        if (
-            search
-            and search.model
-            and (self.tokenizer or self.prepare is not None or not self.model.name)
-        ):
-            raise ValueError(
-                "`train.search.model` is for checkpoints with no `tokenizer` or `prepare`"
-            )
-        if search and search.model and self.task == "pretrain":
-            raise ValueError("models with other vocabularies cannot be compared in `pretrain`")
+        if self.train and self.train.search and self.train.search.model:
+            if self.tokenizer or self.prepare is not None or not self.model.name:
+                raise ValueError(
+                    "`train.search.model` is for checkpoints with no `tokenizer` or `prepare`"
+                )
+            if self.task == "pretrain":
+                raise ValueError("models with other vocabularies cannot be compared in `pretrain`")
         if self.score and self.score.min_precision and not self.train:
             raise ValueError("`score.min_precision` needs the validation rows of a `train` section")
         if self.pooling and not self.train and self.task != "embed":
             raise ValueError("a classifier's `pooling` can only be chosen in training")
         return self
-
-
-def check_pipeline_name(name: str) -> str:
-    _check_name(name)
-    if name.lower() in _DUCKDB_SCHEMAS:
-        raise ValueError(f"DuckDB uses the name {name!r} itself; choose another")
-    return name
-
-
-def _check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise ValueError(
-            f"{name!r} must start with a letter and have up to 63 letters, digits, _ and -"
-        )

@@ -1,6 +1,6 @@
 """What all sections of a pipeline file share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -16,7 +16,12 @@ Columns = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(l
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    short_for: ClassVar[str | None] = None
+    """The key whose value may stand in place of the whole section."""
+
     @model_validator(mode="before")
     @classmethod
-    def _empty_section(cls, value: Any) -> Any:
+    def _short_forms(cls, value: Any) -> Any:
+        if cls.short_for and isinstance(value, str | int):
+            return {cls.short_for: value}
         return {} if value is None else value

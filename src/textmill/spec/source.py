@@ -26,6 +26,8 @@ Format = Literal[
 
 
 class Source(Section):
+    short_for = "path"
+
     path: str = Field(min_length=1)
     """A file, a folder, a glob (`**` included), a place in an archive, or a URL. It may stand
     alone. Hidden files are passed over.
@@ -72,11 +74,6 @@ class Source(Section):
     @property
     def has_header(self) -> bool:
         return not self.columns if self.header is None else self.header
-
-    @model_validator(mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _database_keys_fit(self) -> Self:

@@ -22,6 +22,8 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class Search(Section):
     """A search for better settings. A number alone is `trials`."""
 
+    short_for = "trials"
+
     trials: int = Field(10, ge=1, le=1000)
     """The most trainings. The first has the file's own settings."""
     time: Duration | None = None
@@ -34,11 +36,6 @@ class Search(Section):
     """Base models to try beside the pipeline's own."""
     method: Annotated[list[Method], BeforeValidator(listed)] = []
     """The methods to try. Default: `train.method`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _trials_alone(cls, value: Any) -> Any:
-        return {"trials": value} if isinstance(value, str | int) else value
 
     @model_validator(mode="after")
     def _ranges_rise(self) -> Self:

@@ -124,7 +124,7 @@ class Learner(ABC):
 
     def class_weights(self, classes: list[str], balanced: Floats) -> Floats:
         given = self.job.settings.class_weights
-        for name in set(given or ()) - set(classes):
+        if (name := min(set(given or ()) - set(classes), default=None)) is not None:
             raise UserError(
                 f"class_weights names {name!r}, which no row has.{did_you_mean(name, classes)}"
             )

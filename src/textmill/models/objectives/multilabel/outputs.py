@@ -103,12 +103,14 @@ class Outputs(RowObjective):
 
         def details() -> dict[str, pa.Table]:
             names = np.array(self.info.labels)
-            sides = ([", ".join(names[row]) for row in each] for each in (targets, chosen))
+            expected, given = (
+                [", ".join(names[row]) for row in each] for each in (targets, chosen)
+            )
             return {
                 "class_metrics": by_class,
                 "roc": roc_curves(self.labels, targets, outputs),
                 "calibration": calibration.table(),
-                "held_out": held_out_table(next(sides), next(sides), mistakes),
+                "held_out": held_out_table(expected, given, mistakes),
             }
 
         main = MainMetric.f1("micro_f1", (chosen & targets).sum(axis=1), mistakes)

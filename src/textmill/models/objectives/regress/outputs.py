@@ -52,8 +52,8 @@ class Outputs(RowObjective):
         }
 
         def details() -> dict[str, pa.Table]:
-            sides = (map("{:.6g}".format, each) for each in (targets, outputs[:, 0]))
-            return {"held_out": held_out_table(next(sides), next(sides), errors)}
+            expected, given = (map("{:.6g}".format, each) for each in (targets, outputs[:, 0]))
+            return {"held_out": held_out_table(expected, given, errors)}
 
         main = MainMetric.correlation("pearson", outputs[:, 0], targets)
         return Evaluation(figures, figures["rmse"], errors, details, main)
