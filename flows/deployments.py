@@ -4,31 +4,27 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.events import DeploymentEventTrigger
-from prefect.events.schemas.automations import AutomationCore
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.schedules import Cron
-from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from textmill.errors import UserError
 from textmill.flows import events, pipelines
+from textmill.flows.automations import TAG, Trigger, notice_dead_runs, set_triggers
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.telemetry import TELEMETRY_OFF
-
-_TAG = "textmill"
-_MISSED_HEARTBEATS = 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Deployed:
 def deploy(files: Sequence[PipelineFile], workers: Workers, only: bool = False) -> list[Deployed]:
     """With `only`, the deployments of other pipelines are removed."""
     with get_client(sync_client=True) as client:
-        tagged = DeploymentFilter.model_validate({"tags": {"all_": [_TAG]}})
+        tagged = DeploymentFilter.model_validate({"tags": {"all_": [TAG]}})
         before = list(_all_deployments(client, tagged))
         _refuse_clashes(files, [] if only else before)
         for pool in {workers.train_pool, workers.score_pool}:
@@ -63,13 +59,14 @@ def deploy(files: Sequence[PipelineFile], workers: Workers, only: bool = False) 
                 client.create_work_pool(
                     WorkPoolCreate(name=pool, type="process", base_job_template=template)
                 )
-        _notice_dead_runs(client)
+        notice_dead_runs(client)
         applied = dict(each for file in files for each in _apply(client, file, workers))
         names, paths = {file.spec.name for file in files}, {str(file.path) for file in files}
         for old in before:
             if old.id not in applied and (
                 only or old.name in names or old.parameters.get("path") in paths
             ):
+                set_triggers(client, old.id, old.name, [])
                 client.delete_resource_owned_automations(f"prefect.deployment.{old.id}")
                 client.delete_deployment(old.id)
     return list(applied.values())
@@ -98,23 +95,18 @@ def _refuse_clashes(files: Sequence[PipelineFile], deployed: list[DeploymentResp
 
 def _apply(
     client: SyncPrefectClient, file: PipelineFile, workers: Workers
-) -> Iterator[tuple[object, Deployed]]:
+) -> Iterator[tuple[UUID, Deployed]]:
     spec, rules = file.spec, file.spec.retrain
-    ours = {"prefect.resource.id": events.resource_id(spec.name)}
-
-    def on(event: str, match: dict[str, str] = ours) -> DeploymentEventTrigger:
-        return DeploymentEventTrigger(name=f"{spec.name}: {event}", expect={event}, match=match)
-
+    on = partial(Trigger, resource=events.resource_id(spec.name))
     wanted = []
     if spec.score:
         wanted.append(
             (pipelines.score, workers.score_pool, spec.score.schedule, [on(events.VERSION_LIVE)])
         )
     if spec.train:
-        requests = [
-            on(events.RETRAINING_REQUESTED),
-            *([on(rules.event, {})] if rules and rules.event else []),
-        ]
+        requests = [on(events.RETRAINING_REQUESTED)]
+        if rules and rules.event:
+            requests.append(Trigger(rules.event))
         schedule = rules.schedule if rules else None
         wanted.append((pipelines.train, workers.train_pool, schedule, [on(events.RETRAINING_DUE)]))
         wanted.append((pipelines.retrain, workers.train_pool, None, requests))
@@ -129,45 +121,17 @@ def _apply(
         # There is no concurrency limit. A dead run would keep its slot, and our locks need none.
         deployment: Any = flow.to_deployment(
             spec.name,
-            schedules=[Cron(cron, timezone=spec.timezone or "UTC", slug=_TAG)] if cron else [],
-            triggers=list(triggers),
+            schedules=[Cron(cron, timezone=spec.timezone or "UTC", slug=TAG)] if cron else [],
             parameters={"path": str(file.path)},
-            tags=[_TAG],
+            tags=[TAG],
             work_pool_name=pool,
             job_variables={"env": TELEMETRY_OFF | shared, **workers.job_variables},
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         identifier = deployment.apply()
+        set_triggers(client, identifier, spec.name, triggers)
         for stale in client.read_deployment_schedules(identifier):
-            if not cron or stale.slug != _TAG:
+            if not cron or stale.slug != TAG:
                 client.delete_deployment_schedule(identifier, stale.id)
-        yield (
-            identifier,
-            Deployed(
-                f"{flow.name}/{spec.name}", pool, cron and f"`{cron}` ({spec.timezone or 'UTC'})"
-            ),
-        )
-
-
-def _notice_dead_runs(client: SyncPrefectClient) -> None:
-    """A run whose worker was killed would show as running for ever."""
-    name, seconds = (
-        "textmill: a silent run has crashed",
-        get_current_settings().flows.heartbeat_frequency,
-    )
-    if client.read_automations_by_name(name) or not seconds:
-        return
-    trigger = {
-        "type": "event",
-        "posture": "Proactive",
-        "match": {"prefect.resource.id": "prefect.flow-run.*"},
-        "match_related": {"prefect.resource.id": f"prefect.tag.{_TAG}"},
-        "for_each": ["prefect.resource.id"],
-        "after": ["prefect.flow-run.heartbeat"],
-        "expect": ["prefect.flow-run.*"],
-        "within": timedelta(seconds=_MISSED_HEARTBEATS * seconds),
-    }
-    action = {"type": "change-flow-run-state", "state": "CRASHED", "message": "Its worker is gone."}
-    client.create_automation(
-        AutomationCore.model_validate({"name": name, "trigger": trigger, "actions": [action]})
-    )
+        when = cron and f"`{cron}` ({spec.timezone or 'UTC'})"
+        yield identifier, Deployed(f"{flow.name}/{spec.name}", pool, when)

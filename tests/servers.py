@@ -74,7 +74,11 @@ def serving(home, port, *files, **environment):
     with log.open("w") as stream, process_group(line, env=environment, stderr=stream) as process:
         eventually(lambda: "serving at" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
-        yield process
+        try:
+            yield process
+        except BaseException:
+            print(log.read_text(), file=sys.stderr)
+            raise
 
 
 @contextmanager

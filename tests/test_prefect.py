@@ -142,9 +142,9 @@ def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, project, te
     def deployed():
         with temporary_settings({"api.url": environment["PREFECT_API_URL"]}):
             assert textmill("deploy", project, *pools)[0] == 0
-        triggers = [each for each in api.all("automations") if each["name"].startswith("twice")]
+        triggers = {e["id"] for e in api.all("automations") if e["name"].startswith("twice")}
         found = deployments_of(api, "twice").items()
-        return len(triggers), {
+        return triggers, {
             goal: (d["id"], d["work_pool_name"], len(d["schedules"])) for goal, d in found
         }
 
@@ -154,7 +154,8 @@ def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, project, te
         "train": ("big", 1),
         "retrain": ("big", 0),
     }
-    assert deployed() == (triggers, first) and triggers == 3
+    # A trigger that is made again misses the events in between.
+    assert deployed() == (triggers, first) and len(triggers) == 3
 
     year = {"start_time": "2040-01-01T00:00:00+01:00", "end_time": "2041-01-01T00:00:00+01:00"}
     api.post(
@@ -171,7 +172,9 @@ def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, project, te
     assert len(days) == len(set(days)) == 366
 
     project.configure(score={"from": "inbox"}, retrain=None, train=None)
-    assert deployed() == (1, {"score": (first["score"][0], "small", 0)})
+    left, found = deployed()
+    assert found == {"score": (first["score"][0], "small", 0)}
+    assert len(left) == 1 and left < triggers
 
 
 @pytest.mark.slow
