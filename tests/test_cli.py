@@ -55,6 +55,8 @@ def test_texts_stay_text_in_spreadsheets_and_terminals(scored, textmill):
     out = textmill("sql", scored, query, "--format", "csv")[1]
     assert list(csv.reader(io.StringIO(out, newline="")))[1][:3] == ["'=1+1", "-2.5", 'x,"y\r']
     assert "[bold]\\x1b[2J" in textmill("sql", scored, query)[1]
+    windows_lines = textmill("sql", scored, "select e'one\\r\\ntwo' as text")[1]
+    assert windows_lines.split()[-2:] == ["one", "two"]
 
 
 def test_predict_prints_each_text(scored, textmill):

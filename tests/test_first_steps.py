@@ -28,6 +28,13 @@ def test_init_writes_a_file_that_runs(project, encoder):
     assert main(["init", str(project.folder / "Tickets 2026.csv"), "-o", str(project.file)]) == 2
 
 
+def test_init_shows_what_the_columns_hold(project, capsys):
+    project.write_csv("a.csv", "text,a long name", [(f"a\x1b {i}", "yes") for i in range(9)])
+    init(project, "a.csv")
+    out = capsys.readouterr().out
+    assert "a long name 1 distinct: yes\n" in out and "9 distinct: a\\x1b" in out
+
+
 @pytest.mark.parametrize(
     ("text", "model"),
     [

@@ -33,6 +33,8 @@ class Column:
     spellings: int
     """Distinct values, whatever their spacing."""
     mean_length: float
+    common: list[str]
+    """Some of its most frequent values."""
     sample: str
 
     @property

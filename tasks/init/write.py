@@ -15,8 +15,8 @@ from textmill.tasks.init.profile import Column, Profile, profile
 from textmill.warehouse.queries import identifier, literal
 
 
-def write_pipeline(data: str, to_score: str | None, output: Path, encoding: str) -> int:
-    """Write the file, and return the number of rows that were looked at."""
+def write_pipeline(data: str, to_score: str | None, output: Path, encoding: str) -> Profile:
+    """Write the file, and return what was found in the labelled data."""
     if has_credentials(data) or has_credentials(to_score or ""):
         raise UserError(
             "That address has a secret, which the pipeline file must not. Put the secret in a "
@@ -35,7 +35,7 @@ def write_pipeline(data: str, to_score: str | None, output: Path, encoding: str)
     text = "\n".join(_lines(_name(data), sources)) + "\n"
     with output.open("x", encoding="utf-8") as file:
         file.write(text)
-    return sum(each.rows for each in sources.values())
+    return sources["data"]
 
 
 def _name(data: str) -> str:

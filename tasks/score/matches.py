@@ -11,7 +11,7 @@ from textmill.fingerprint import fingerprint
 from textmill.models.batch import Floats, Ints
 from textmill.models.objectives.embed.outputs import unit
 from textmill.progress import track
-from textmill.spec.schema import Match
+from textmill.spec.scoring import Match
 from textmill.warehouse.manifest import Matches
 from textmill.warehouse.queries import query, read_parquet
 from textmill.warehouse.workspace import Workspace

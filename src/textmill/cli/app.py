@@ -32,7 +32,6 @@ _START, _STAGES, _ASK, _VERSIONS, _OPERATE = map(
 )
 
 _USUAL_FILE = Path("pipeline.yaml")
-_ROWS_WORTH_A_TRIAL = 1000
 
 File = Annotated[Path, Parameter(help="The pipeline file.")]
 Format = Annotated[Literal["table", "csv", "json"], Parameter(help="How to print the rows.")]
@@ -70,16 +69,10 @@ def init(
     encoding: Annotated[str, Parameter(help="Of the data.")] = "utf-8",
 ) -> None:
     """Look at labelled data, and write a commented pipeline file that runs as it is."""
+    from textmill.cli.first_steps import print_first_steps
     from textmill.tasks.init.write import write_pipeline
 
-    rows = write_pipeline(data, score, output, encoding)
-    print(output.read_text("utf-8"))
-    file = shlex.quote(str(output))
-    print(f"Wrote {output}. Check its guesses, and then:")
-    print(f"  textmill plan {file}  # how long it will take")
-    if rows > _ROWS_WORTH_A_TRIAL:
-        print(f"  textmill run {file} --limit 200  # a trial on a few rows")
-    print(f"  textmill run {file}")
+    print_first_steps(write_pipeline(data, score, output, encoding), output)
 
 
 @app.command(group=_START)

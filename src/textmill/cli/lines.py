@@ -7,4 +7,4 @@ from textmill.progress import printable
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
     for title, text in lines:
-        print(f"{title:<12}{printable(text)}")
+        print(f"{printable(title):<11} {printable(text)}")

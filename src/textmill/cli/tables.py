@@ -59,14 +59,17 @@ def _print_table(rows: DuckDBPyRelation) -> None:
     from rich.table import Table
     from rich.text import Text
 
+    def cell(value: str | None) -> Text:
+        if value is None:
+            return Text("NULL", "dim")
+        return Text(printable(value.replace("\r\n", "\n")))
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in rows.columns:
         table.add_column(Text(printable(name)), overflow="fold")
     shown = _as_text(rows).limit(_TABLE_ROWS + 1).fetchall()
     for row in shown[:_TABLE_ROWS]:
-        table.add_row(
-            *(Text("NULL", "dim") if each is None else Text(printable(each)) for each in row)
-        )
+        table.add_row(*map(cell, row))
     Console(width=None if sys.stdout.isatty() else _WIDTH_WITHOUT_TERMINAL).print(table)
     if len(shown) > _TABLE_ROWS:
         print(f"Only the first {_TABLE_ROWS:,} rows are shown. `--format csv` gives all.")

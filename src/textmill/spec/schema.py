@@ -9,7 +9,6 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from textmill.spec.modelling import Masking, Model, Steps, Vocabulary
 from textmill.spec.names import check_pipeline_name, check_source_names
 from textmill.spec.operations import Notify, Promote, Retrain
-from textmill.spec.scoring import Match as Match
 from textmill.spec.scoring import Score
 from textmill.spec.section import Columns, Section
 from textmill.spec.source import Source
