@@ -194,3 +194,35 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(project):
         project.ingest("data.csv", content)
     assert len(project.ingest("data.csv", content, quote="")) == 53
     assert len(project.ingest("data.csv", content, quote='"')) == 2
+
+
+def test_many_empty_rows_do_not_hide_the_table(project):
+    assert project.ingest("data.csv", ",,\n" * 250 + "text,label\na,b\n") == [("a", "b")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text\nfine\nlabel, text\nok\n",
+        "text;stars\nfine;1\ngreat, text, label, wow;2\nok;3\n",
+        "name,kind\r\r\na,b\r\r\nc,text\r\r\nd,e\r\r\n",
+        "comment\n\nfoo\n\nLabel\n\nbar\n",
+    ],
+)
+def test_a_record_that_names_a_column_is_not_the_header(project, content):
+    assert len(project.ingest("data.csv", content)) == 3
+
+
+@pytest.mark.parametrize("header", [" Text ,LABEL", '\ufeff"text","label"', "text,label,"])
+def test_the_header_of_a_joined_file_is_no_record(project, header):
+    assert project.ingest("a.csv", f"text,label\na,x\n{header}\nb,y\n") == [("a", "x"), ("b", "y")]
+
+
+def test_a_joined_file_with_its_columns_in_another_order_is_refused(project):
+    with pytest.raises(UserError, match=r"a.csv, line 3: .*another order"):
+        project.ingest("a.csv", "text,label\na,x\nlabel,text\ny,b\n")
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+def test_a_txt_file_that_names_the_columns_is_a_table(project, delimiter):
+    assert project.ingest("a.txt", "text|label\na|x\n".replace("|", delimiter)) == [("a", "x")]

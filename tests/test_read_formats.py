@@ -264,6 +264,7 @@ def test_json_nesting_has_a_limit(project):
         {"version": 1, "data": [{"text": "a", "n": 1}, {"Text": "b", "n": 2}]},
         {"text": ["a", "b"], "n": [1, 2]},
         {"text": {"0": "a", "1": "b"}, "n": {"0": 1, "1": 2}},
+        {"links": [{"to": "next"}], "data": [{"text": "a", "n": 1}, {"text": "b", "n": 2}]},
     ],
 )
 def test_records_inside_one_object(project, whole):
@@ -334,3 +335,81 @@ def test_database_values_that_parquet_has_no_type_for(project):
         [("a", "2 days")],
         ["a", "çay"],
     )
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('{"text": ["a", "b"], "meta": [{"k": 1}, {"k": 2}]}', ["a", "b"]),
+        ('{"text": ["a", "b"], "entities": [{"text": "b"}]}', [["a", "b"]]),
+        ('{"text": "a", "replies": [{"text": "b", "label": "x"}]}', ["a"]),
+        ('{"7": {"text": "a", "n": 1}, "8": {"text": "b", "n": 2}}', ["a", "b"]),
+        ('{"data": [\n{"text": "a"},\n{"text": "b"}\n]}', ["a", "b"]),
+    ],
+)
+def test_one_object_keeps_its_texts(project, content, texts):
+    project.ingest("a.json", content)
+    assert project.column("select text from data order by _row") == texts
+
+
+def test_an_export_and_its_records_may_share_a_field(project):
+    for night in "12":
+        export = {"day": night, "data": [{"text": "a", "day": night}]}
+        project.write(f"in/{night}.json", json.dumps(export))
+        project.configure(sources={"data": "in"}).ingest()
+    assert project.records() == [("a", "1"), ("a", "2")]
+
+
+def test_unusable_records_inside_one_object_are_rejects(project):
+    content = '{"data": [{"text": "a"}, null, {"text": "b", "text": "c"}]}'
+    assert project.ingest("a.json", content, max_rejects=0.9) == [("a",)]
+    assert project.value("select count(*) from rejects") == 2
+
+
+def test_a_number_among_texts_keeps_its_point(project):
+    rows = project.ingest("a.json", '[{"text": 1.5}, {"text": "4,5"}, {"text": "good"}]')
+    assert rows == [("1.5",), ("4,5",), ("good",)]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("1 CD O\n\nParis NNP B-x\nis V O\n", ["1", "Paris is"]),
+        ("0\tParis\tB-x\n1\tis\tO\n", ["Paris is"]),
+        ("#\tSYM\tO\n1\tCD\tO\nfan\tN\tO\n", ["# 1 fan"]),
+        ("#love\tX\tO\n1\tCD\tO\nday\tN\tO\n", ["#love 1 day"]),
+    ],
+)
+def test_conll_words_are_told_from_numbers_and_comments(project, content, texts):
+    project.ingest("a.conll", content)
+    assert project.column("select text from data order by _row") == texts
+
+
+def test_an_article_keeps_its_links_and_swallows_no_other(project):
+    content = '<doc id="1" url="u" title="AT&amp;T">\n?a=1&region=2\n</doc>\n'
+    content += '<doc id="2\nb\n</doc>\n'
+    rows = project.ingest("wiki_00", content, format="wikiextractor", max_rejects=0.5)
+    assert rows == [("1", "u", "AT&T", "?a=1&region=2")]
+    assert project.column("select line from rejects") == [4]
+
+
+@pytest.mark.parametrize("rest", [b"", b"b.csv", b"x" * 512])
+def test_a_tar_file_that_breaks_off_between_members_is_named(project, rest):
+    whole = gzip.decompress(tarred({"a.csv": b"text\na\n", "b.csv": b"text\nb\n"}))
+    with pytest.raises(UserError, match=r"a.tar is damaged"):
+        project.ingest("a.tar", whole[:1024] + rest)
+
+
+def test_a_document_is_not_taken_for_a_databases_journal(project):
+    project.write("in/wall-street-journal", "news")
+    project.write("in/app.db-journal", "pages")
+    project.configure(sources={"data": {"path": "in", "format": "documents"}}).ingest()
+    assert project.records() == [("news", "in")]
+
+
+def test_a_packed_database_with_rows_in_its_log_is_refused(project, tmp_path):
+    members = {"app.db": as_bytes("sqlite", [("a", "b", "c")], tmp_path / "scratch")}
+    assert project.ingest("a.zip", zipped(members | {"app.db-wal": b""})) == [("a", "b", "c")]
+    project.write("a.zip", zipped(members | {"app.db-wal": b"rows"}))
+    with pytest.raises(UserError, match=r"a.zip/app.db has a log"):
+        project.configure(sources={"data": "a.zip/app.db"}).ingest()

@@ -92,8 +92,18 @@ def _entries(path: Path, name: str, encoding: str) -> Iterator[tuple[str, int, C
             for item in tar:
                 if item.isfile() or item.islnk():
                     yield _tidy(item.name), item.size, partial(tar.extractfile, item)
+            _require_end_mark(tar)
     else:
         yield "", 0, partial(COMPRESSED[posixpath.splitext(name)[1].lower()], path)
+
+
+def _require_end_mark(tar: tarfile.TarFile) -> None:
+    """tarfile takes a missing or broken header for the end, whatever follows."""
+    stream: Any = tar.fileobj
+    stream.seek(tar.offset)
+    rest = stream.read(1 << 20)
+    if not rest or rest.strip(b"\0"):
+        raise tarfile.ReadError("its members break off before its end")
 
 
 def _tidy(member: str) -> str:

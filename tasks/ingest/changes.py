@@ -53,12 +53,19 @@ class Changes:
         return ", ".join(files) or "its settings changed"
 
 
+def text_columns(context: Context) -> list[str]:
+    spec = context.spec
+    return [
+        *spec.text,
+        *spec.scored_text,
+        *(spec.embedded_text[:2] if spec.task == "embed" else ()),
+    ]
+
+
 def kept_as_written(context: Context, source: str) -> list[str]:
     """Texts and keys, which are never read as numbers or dates."""
     spec = context.spec
-    texts, keys = [*spec.text, *spec.scored_text], spec.sources[source].key
-    if spec.task == "embed":
-        texts += spec.embedded_text[:2]
+    keys = spec.sources[source].key
     if spec.score:
         match = spec.score.match
         named = {
@@ -70,7 +77,7 @@ def kept_as_written(context: Context, source: str) -> list[str]:
         for key, names in named.items():
             if key in context.selections and source in context.selections[key].sources:
                 keys = [*keys, *names]
-    return [*dict.fromkeys([*texts, *keys])]
+    return [*dict.fromkeys([*text_columns(context), *keys])]
 
 
 def never_decimal(context: Context) -> set[str]:

@@ -16,6 +16,7 @@ from textmill.errors import UserError
 from textmill.files import replacing
 from textmill.fingerprint import file_digest, fingerprint
 from textmill.progress import track
+from textmill.spec.source import Source
 from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
 from textmill.tasks.ingest import archives
@@ -70,11 +71,11 @@ def list_files(context: Context, source: str, pattern: str, since: Cursor | None
             f"The source {source!r} has a `query` or a `cursor`, which are for PostgreSQL."
         )
     outer, inner = _split_at_archive(context.file.folder, pattern)
-    encoding, files = options.encoding, []
+    files = []
     try:
         for file in (_remote if is_url(outer) else _local)(context, source, outer):
             is_archive = archives.is_archive(file.name)
-            files += _members(context, file, inner, encoding) if is_archive else [file]
+            files += _members(context, file, inner, options) if is_archive else [file]
     except OSError as error:
         raise UserError(f"Cannot read {error.filename} of {source!r}: {error.strerror}.") from None
     return sorted(files, key=lambda file: file.name)
@@ -98,28 +99,30 @@ def _split_at_archive(root: Path, pattern: str) -> tuple[str, str]:
 
 
 def _local(context: Context, source: str, pattern: str) -> Iterator[File]:
-    root = context.file.folder
+    root, options = context.file.folder, context.spec.sources[source]
     if (root / pattern).is_file():
         names = [pattern]
     else:
-        wanted = f"{glob.escape(pattern)}/**" if (root / pattern).is_dir() else pattern
-        # In a folder named `data [old]`, the brackets are no glob.
-        literal = (
-            each.start()
-            for each in re.finditer("/", pattern)
-            if (root / pattern[: each.start()]).is_dir()
-        )
-        if (end := max(literal, default=0)) and not (root / pattern).is_dir():
-            wanted = glob.escape(pattern[:end]) + pattern[end:]
-        names = _data_files(context, glob.glob(wanted, root_dir=root, recursive=True))  # noqa: PTH207
-    may_have_logs = context.spec.sources[source].format in (None, "duckdb", "sqlite")
+        names = _data_files(context, options, _matching(root, pattern))
+    may_have_logs = options.format in (None, "duckdb", "sqlite")
     for name in set(map(os.path.normpath, names)):
         before = signature(path := root / name)
         digest = _digest(context, path) if may_have_logs else context.digests.of(path)
         yield File(_printable(name), digest, before[0], path, before)
 
 
-def _data_files(context: Context, names: list[str]) -> list[str]:
+def _matching(root: Path, pattern: str) -> list[str]:
+    if (root / pattern).is_dir():
+        wanted = f"{glob.escape(pattern)}/**"
+    else:
+        # In a folder named `data [old]`, the brackets are no glob.
+        slashes = (each.start() for each in re.finditer("/", pattern))
+        end = max((each for each in slashes if (root / pattern[:each]).is_dir()), default=0)
+        wanted = glob.escape(pattern[:end]) + pattern[end:]
+    return glob.glob(wanted, root_dir=root, recursive=True)  # noqa: PTH207
+
+
+def _data_files(context: Context, options: Source, names: list[str]) -> list[str]:
     """A folder may have a file for each document, so each folder is resolved and read once."""
     root, warehouse = context.file.folder, context.file.warehouse
 
@@ -132,7 +135,7 @@ def _data_files(context: Context, names: list[str]) -> list[str]:
                 entry.name
                 for entry in entries
                 if entry.is_file()
-                and _is_data(entry.name)
+                and _is_data(entry.name, options)
                 and not (entry.is_symlink() and Path(entry).resolve().is_relative_to(warehouse))
                 and not (entry.name == context.file.path.name and Path(entry) == context.file.path)
             }
@@ -143,23 +146,38 @@ def _data_files(context: Context, names: list[str]) -> list[str]:
 
 def _remote(context: Context, source: str, pattern: str) -> Iterator[File]:
     # As on a disk, a hidden folder is read only if the path names it.
-    named = set(pattern.split("/"))
+    named, options = set(pattern.split("/")), context.spec.sources[source]
     for remote in list_objects(context, source, pattern):
         *folders, name = remote.name.split("/")
-        if any(each.startswith(".") for each in set(folders) - named) or not _is_data(name):
+        if any(each.startswith(".") for each in set(folders) - named) or not _is_data(
+            name, options
+        ):
             continue
         if name.lower().endswith(_DATABASES) and not pattern.startswith(WEB):
             store = ObjectStore(remote.name, remote.name)
             if any(store.has(remote.name + each, empty=False) for each in _DATABASE_LOGS):
-                raise UserError(
-                    f"{remote.name} has a log beside it, which may hold its latest rows. Close "
-                    "the database, and upload it again without one."
-                )
+                raise _log_beside(remote.name)
         yield _as_file(context, source, remote)
 
 
-def _is_data(name: str) -> bool:
-    return not name.startswith(_NOT_DATA) and not name.endswith(_DATABASE_EXTRAS)
+def _is_data(name: str, options: Source) -> bool:
+    return not name.startswith(_NOT_DATA) and not _database_of(name, options)
+
+
+def _database_of(name: str, options: Source) -> str | None:
+    """If this is a log or the like. A document may well be named `wall-street-journal`."""
+    if not name.endswith(_DATABASE_EXTRAS):
+        return None
+    database = name[: max(name.rfind("-"), name.rfind("."))]
+    is_database = options.format in ("duckdb", "sqlite") or database.lower().endswith(_DATABASES)
+    return database if is_database else None
+
+
+def _log_beside(name: str) -> UserError:
+    return UserError(
+        f"{name} has a log beside it, which may hold its latest rows. Close the database, and "
+        "copy it again without one."
+    )
 
 
 def _as_file(context: Context, source: str, remote: Remote) -> File:
@@ -196,14 +214,16 @@ def download_new(context: Context, source: str, files: list[File], stored: set[s
     return [found.get(file.name, file) for file in files]
 
 
-def _members(context: Context, archive: File, pattern: str, encoding: str) -> list[File]:
+def _members(context: Context, archive: File, pattern: str, options: Source) -> list[File]:
     from fsspec.utils import glob_translate
 
+    encoding = options.encoding
     # Brackets may be a glob, or part of a folder's name.
     globs = (pattern or "**", pattern.replace("[", "[[]") or "**")
     matches = re.compile("|".join(map(glob_translate, globs))).fullmatch
 
     def is_wanted(member: str) -> bool:
+        member = _database_of(member, options) or member
         named = matches(member) or f"{member}/".startswith(f"{pattern.rstrip('/')}/")
         return bool(named) and not any(part.startswith(_NOT_DATA) for part in member.split("/"))
 
@@ -211,7 +231,9 @@ def _members(context: Context, archive: File, pattern: str, encoding: str) -> li
         return archives.digest_members(_fetched(archive), archive.name, encoding, is_wanted)
 
     members = context.digests.of_members(archive.path, [archive.digest, pattern, encoding], scan)
-    for member, *_ in members:
+    for member, _, size in members:
+        if size and member.endswith(_DATABASE_LOGS) and (database := _database_of(member, options)):
+            raise _log_beside(f"{archive.name}/{database}")
         if archives.is_archive(member):
             raise UserError(
                 f"{archive.name} holds {member}, which is packed again. Unpack it once."
@@ -226,6 +248,7 @@ def _members(context: Context, archive: File, pattern: str, encoding: str) -> li
             member=member,
         )
         for member, digest, size in members
+        if not _database_of(member, options)
     ]
 
 

@@ -14,7 +14,7 @@ from textmill.fingerprint import file_digest
 from textmill.progress import log, track
 from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
-from textmill.tasks.ingest.changes import kept_as_written, used_in_queries
+from textmill.tasks.ingest.changes import kept_as_written, text_columns, used_in_queries
 from textmill.tasks.ingest.columns import describe
 from textmill.tasks.ingest.files import File, unpack
 from textmill.tasks.ingest.readers import reader_for
@@ -50,6 +50,7 @@ class Loader:
         spelled = [*self._options.types, *self._vital, *stored.columns]
         self._spellings = {column.casefold(): column for column in spelled}
         self._expected = frozenset(used_in_queries(context, name) | set(self._spellings))
+        self._texts = frozenset(column.casefold() for column in text_columns(context))
         self._spools: dict[bool, Spool] = defaultdict(lambda: Spool(workspace))
         self._rejects = Spool(workspace)
         self._first_fault: dict[str, str] = {}
@@ -98,7 +99,7 @@ class Loader:
         options = self._options
         if file.remote and file.name == TABLE:
             options = options.model_copy(update={"format": "arrow"})
-        request = Request(file.name, path, options, self._expected, reject)
+        request = Request(file.name, path, options, self._expected, self._texts, reject)
         reader = reader_for(request)
         # Inferring a type takes longer than reading a small file.
         unshown, name = file.size, pa.scalar(file.name, pa.string())

@@ -51,7 +51,7 @@ def _is_table(request: Request) -> bool:
     if options.delimiter or options.header or len(options.columns or ()) > 1:
         return True
     first = next((line for line in request.lines() if not line.isspace()), "")
-    names = {name.strip(' "\r\n').casefold() for name in re.split("[\t,;]", first)}
+    names = {name.strip(' "\r\n').casefold() for name in re.split("[\t,;|]", first)}
     known = len(names & request.expected_columns)
     return known > 1 or (known == 1 and "\t" in first)
 

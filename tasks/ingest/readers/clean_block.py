@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from textmill.tasks.ingest.readers.header import AROUND_A_NAME
 from textmill.tasks.ingest.readers.layout import Layout
 from textmill.tasks.ingest.readers.records import Dialect
 
@@ -18,10 +19,10 @@ from textmill.tasks.ingest.readers.records import Dialect
 def parse_clean(block: bytes, layout: Layout, lines: int) -> list[pa.Array] | None:
     """The block's columns, or None if it is not clean."""
     dialect, width = layout.dialect, layout.width
-    plain_marks = (
-        dialect.delimiter + dialect.quote
-    ).isascii() and not dialect.space_after_delimiter
-    if not plain_marks or not _quotes_are_regular(block, dialect):
+    marks = dialect.delimiter + dialect.quote
+    if not marks.isascii() or dialect.space_after_delimiter:
+        return None
+    if not _quotes_are_regular(block, dialect):
         return None
     # `newlines_in_values` triples the time, and only finds where a block's last whole record ends.
     # This is one block, which ends with a line end outside of quotes.
@@ -49,7 +50,7 @@ def parse_clean(block: bytes, layout: Layout, lines: int) -> list[pa.Array] | No
     named, extra = columns[: width.most], columns[width.most :]
     if len(columns) < max(width.least, 1) or any(each.null_count < len(each) for each in extra):
         return None
-    if len(named) > 1 and (_has_blank_row(named) or _has_header_row(named, layout.names)):
+    if len(named) > 1 and (_has_blank_row(named) or _has_header_row(named, layout.plain_names)):
         return None
     if lines > len(table) and any(_may_hide_rows(each, layout) for each in named):
         return None
@@ -78,11 +79,11 @@ def _quotes_are_regular(block: bytes, dialect: Dialect) -> bool:
     return len(quotes) % 2 == 0 and bool(is_edge[data[before]].all() and is_edge[data[after]].all())
 
 
-def _some_row(columns: list[pa.Array], test: Callable[[int, pa.Array], pa.Array]) -> bool:
+def _some_row(columns: list[pa.Array], test: Callable[[pa.Array], pa.Array]) -> bool:
     """Whether a row passes in every column. The first column tested mostly settles it."""
     rows = None
-    for index in sorted(range(len(columns)), key=lambda index: columns[index].nbytes):
-        passed = test(index, columns[index])
+    for column in sorted(columns, key=lambda column: column.nbytes):
+        passed = test(column)
         rows = passed if rows is None else pc.and_(rows, passed)
         if not rows.true_count:
             return False
@@ -90,10 +91,11 @@ def _some_row(columns: list[pa.Array], test: Callable[[int, pa.Array], pa.Array]
 
 
 def _has_blank_row(columns: list[pa.Array]) -> bool:
-    return _some_row(columns, lambda _, column: pc.utf8_is_space(column).fill_null(True))
+    return _some_row(columns, lambda column: pc.utf8_is_space(column).fill_null(True))
 
 
-def _has_header_row(columns: list[pa.Array], names: list[str]) -> bool:
+def _has_header_row(columns: list[pa.Array], plain_names: list[str]) -> bool:
+    names = pa.array([name or None for name in plain_names], pa.string())
     return _some_row(
-        columns, lambda i, column: pc.ends_with(column, names[i]).fill_null(not names[i])
+        columns, lambda column: pc.is_in(pc.utf8_lower(pc.utf8_trim(column, AROUND_A_NAME)), names)
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeVar
 
 from textmill.errors import UserError
@@ -11,6 +12,7 @@ from textmill.tasks.ingest.readers.records import Width
 from textmill.tasks.ingest.readers.request import Request
 
 SAMPLE_ROWS = 200
+AROUND_A_NAME = ' \t"\ufeff'
 _MOST_TITLE_ROWS = 20
 _LONGEST_NAME = 100
 
@@ -42,6 +44,11 @@ class Row:
         return len(request.expected_columns & {name.casefold() for name in self.names})
 
 
+def plain_name(field: str) -> str:
+    """Without what differs between the headers of files that were joined."""
+    return field.strip(AROUND_A_NAME).lower()
+
+
 def share_that_fits(rows: list[Row], columns: int) -> float:
     return sum(Width(columns, columns).fits(row.fields) for row in rows) / len(rows) if rows else 1
 
@@ -50,13 +57,15 @@ def find_header(request: Request, tables: dict[Way, list[Row]]) -> tuple[Way, Ro
     """The best of several ways to split the same lines into rows, and its header."""
     most = 1 if request.options.skip is not None else _MOST_TITLE_ROWS
     merits: dict[tuple[Way, int], tuple[int, bool, int, int]] = {}
+    starts_with_names = any(rows[0].known(request) for rows in tables.values())
     for way, rows in tables.items():
         for index, row in enumerate(rows[:most]):
             known, columns = row.known(request), len(row.names)
             if index and not _are_titles(rows[:index], row, known):
                 continue
             fits = columns > 1 and share_that_fits(rows[index + 1 :], columns) >= 0.8
-            if index == 0 or known or fits:
+            # A text may happen to name columns too, but the rows below do not fit it.
+            if index == 0 or fits or (known and not starts_with_names):
                 merits[way, index] = (known, fits, -row.start, columns)
     way, index = max(merits, key=merits.__getitem__)
     header, data = tables[way][index], tables[way][index + 1 :]
@@ -78,7 +87,9 @@ def find_header(request: Request, tables: dict[Way, list[Row]]) -> tuple[Way, Ro
 
 
 def _are_titles(above: list[Row], header: Row, known_names: int) -> bool:
-    set_apart = above[-1].end < header.start
+    gaps = [upper.end < lower.start for upper, lower in pairwise([*above, header])]
+    # Some programs write a blank line after every row.
+    set_apart = gaps[-1] and not (len(gaps) > 1 and all(gaps) and above[0].filled == header.filled)
     if known_names > 1 or (known_names and set_apart):
         return True
     # A lone word is more likely the header of a file with one column.

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from textmill.errors import UserError
+from textmill.tasks.ingest.readers.json_object import records_in
 from textmill.tasks.ingest.readers.request import Request, in_batches
 from textmill.tasks.ingest.readers.values import to_column
 
@@ -16,6 +17,8 @@ _Record = dict[str, Any]
 _MOST_DEPTH = 100
 _TOO_DEEP = f"it nests over {_MOST_DEPTH} levels deep, which is the limit"
 _BLOCK = 1 << 20
+# An array, or an object whose first line ends by opening a value.
+_SPANS_LINES = re.compile(r"\[|\{([^\r\n]*[\[{])?[ \t]*[\r\n]")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
@@ -39,12 +42,12 @@ _DECODER = json.JSONDecoder(
 def read(request: Request) -> Iterator[pa.RecordBatch]:
     with request.text() as file:
         start = file.read(_BLOCK).lstrip()
-    spans_lines = re.match(r"\[|\{\s*[\r\n]", start)
-    usable = _usable(request, _values(request) if spans_lines else _lines(request))
+    usable = _usable(request, _values(request) if _SPANS_LINES.match(start) else _lines(request))
     first = list(islice(usable, 2))
     is_one_object = len(first) == 1 and not start.startswith("[")
     if is_one_object and request.extension not in (".jsonl", ".ndjson"):
-        first = [(record, 0) for record in _unwrapped(request, first[0][0])]
+        items = records_in(request, first[0][0])
+        first = list(_usable(request, _without_lines(request, items)))
     for records in in_batches(chain(first, usable)):
         names = dict.fromkeys(name for record in records for name in record)
         if len({name.strip().casefold() for name in names}) < len(names):
@@ -60,28 +63,9 @@ def _spelled_alike(records: list[_Record], names: list[str]) -> list[_Record]:
     return [new if len(new) == len(old) else old for new, old in zip(alike, records, strict=True)]
 
 
-def _unwrapped(request: Request, whole: _Record) -> list[_Record]:
-    """The records of a file that is one object: its list of them, or its columns."""
-    nested = {name: value for name, value in whole.items() if isinstance(value, dict | list)}
-    if any(name.casefold() in request.expected_columns for name in whole.keys() - nested.keys()):
-        return [whole]
-    lists = [
-        value
-        for value in nested.values()
-        if value and all(isinstance(item, dict) and item for item in value)
-    ]
-    if len(lists) > 1:
-        raise UserError(f"{request.name} is one object with several lists of records. Split it.")
-    columns = [
-        dict(enumerate(each)) if isinstance(each, list) else each for each in nested.values()
-    ]
-    if (
-        lists
-        or len(nested) < len(whole)
-        or any(each.keys() != columns[0].keys() for each in columns)
-    ):
-        return list(lists[0]) if lists else [whole]
-    return [dict(zip(nested, (each[row] for each in columns), strict=True)) for row in columns[0]]
+def _without_lines(request: Request, items: list[Any]) -> Iterator[tuple[int, str, Any]]:
+    """Those of one object. A reject has the line where that starts."""
+    return ((request.first_line, json.dumps(item, ensure_ascii=False), item) for item in items)
 
 
 def _lines(request: Request) -> Iterator[tuple[int, str, Any]]:
@@ -108,7 +92,10 @@ def _values(request: Request) -> Iterator[tuple[int, str, Any]]:
             assert gap
             line, place = line + gap[0].count("\n"), gap.end()
             if buffer.startswith("]" if in_array else "[", place):
-                in_array, place, arrays = not in_array, place + 1, arrays + (not in_array)
+                in_array = not in_array
+                place += 1
+                if in_array:
+                    arrays += 1
                 continue
             try:
                 value, end = _DECODER.raw_decode(buffer, place)

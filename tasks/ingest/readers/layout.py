@@ -1,14 +1,21 @@
 """Finds a delimited file's separator, header and quoting."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 from textmill.errors import UserError
-from textmill.tasks.ingest.readers.header import SAMPLE_ROWS, Row, find_header, share_that_fits
+from textmill.tasks.ingest.readers.header import (
+    SAMPLE_ROWS,
+    Row,
+    find_header,
+    plain_name,
+    share_that_fits,
+)
 from textmill.tasks.ingest.readers.records import NO_DELIMITER, Dialect, Records, Width
 from textmill.tasks.ingest.readers.request import Request
 
@@ -24,6 +31,10 @@ class Layout:
     lines_before_data: int
     doubtful_lines: int | None = None
     """From so many lines that are each a whole row, a quoted text may be two stray quotes."""
+
+    @cached_property
+    def plain_names(self) -> list[str]:
+        return [plain_name(name) for name in self.names]
 
 
 def find_layout(request: Request) -> Layout | None:
@@ -62,9 +73,13 @@ def find_layout(request: Request) -> Layout | None:
 
 def _sample(request: Request) -> Iterator[str]:
     filled = characters = 0
+    # A spreadsheet writes its empty rows as separators.
+    marks = f',;|"{request.options.delimiter or ""}{string.whitespace}'
     for line in request.lines():
         yield line
-        filled, characters = filled + (not line.isspace()), characters + len(line)
+        characters += len(line)
+        if line.strip(marks).strip():
+            filled += 1
         if filled == SAMPLE_ROWS or characters > _SAMPLE_CHARACTERS:
             return
 
@@ -75,7 +90,8 @@ def _rows(sample: list[str], dialect: Dialect) -> list[Row]:
         if fields is None:
             records.keep_first_line_only()
             fields = dialect.split_plainly(records.raw[0])
-        rows.append(Row(fields, start, start := start + len(records.raw)))
+        rows.append(Row(fields, start, start + len(records.raw)))
+        start += len(records.raw)
     return [row for row in rows if row.filled]
 
 
@@ -105,7 +121,7 @@ def _with_header(request: Request, tables: dict[Dialect, list[Row]], sample: lis
     data = [row for row in tables[dialect] if row.start > header.start]
     # Spreadsheets pad all rows alike, and a column with no name may then hold values.
     padded = all(len(row.fields) == len(header.fields) for row in data)
-    names = header.names + [""] * (len(header.fields) - len(header.names)) * padded
+    names = [field.strip() for field in header.fields] if padded else header.names
     first_lines = [sample[row.start] for row in (header, *data[:5]) if row.end == row.start + 1]
     spaced = len(names) > 1 and all(
         line.count(f"{dialect.delimiter} ") >= len(header.names) - 1 > 0 for line in first_lines

@@ -25,6 +25,8 @@ class Request:
     options: Source
     expected_columns: frozenset[str]
     """Case-folded names that the pipeline uses or the source has. They help to find a header."""
+    text_columns: frozenset[str]
+    """Those of them that hold the pipeline's texts."""
     reject: Callable[[int, str, str], None]
     """Takes the line, the reason and the raw text of a record that cannot be used."""
 

@@ -27,7 +27,8 @@ def to_column(values: Sequence[Any]) -> pa.Array:
         except (OverflowError, pa.ArrowInvalid):
             pass  # Integers too large for the column stay exact as text.
     texts = [value for value in values if isinstance(value, str)]
-    if float in types and any(map(_DECIMAL_COMMA.fullmatch, texts)):
+    has_commas = float in types and any(map(_DECIMAL_COMMA.fullmatch, texts))
+    if has_commas and not any(character.isalpha() for text in texts for character in text):
         # Beside 4,5 the number 1.234 would be read as a thousand.
         values = [str(each).replace(".", ",") if type(each) is float else each for each in values]
     return pa.array([as_text(value) for value in values], pa.string())

@@ -1,14 +1,16 @@
 """What WikiExtractor writes by default: articles between `<doc ...>` and `</doc>` lines."""
 
-import html
 import re
 from collections.abc import Iterator
+from xml.sax.saxutils import unescape
 
 import pyarrow as pa
 
 from textmill.tasks.ingest.readers.request import RECORD_LIMIT, Request, in_batches
 
 _OPENING = re.compile(r'<doc id="(?P<id>.*?)".*? url="(?P<url>.*?)" title="(?P<title>.*)">\s*')
+# HTML's rules would also read the `&reg` in a link's `&region=`.
+_QUOTES = {"&quot;": '"', "&#x27;": "'", "&#39;": "'"}
 
 
 def read(request: Request) -> Iterator[pa.RecordBatch]:
@@ -18,7 +20,7 @@ def read(request: Request) -> Iterator[pa.RecordBatch]:
 def _blocks(request: Request) -> Iterator[tuple[int, list[str]]]:
     first, size, lines = request.first_line, 0, list[str]()
     for line in request.lines():
-        if _OPENING.fullmatch(line):
+        if line.startswith("<doc id="):
             yield first, lines
             first, size, lines = first + len(lines), 0, []
         lines.append(line)
@@ -34,6 +36,7 @@ def _articles(request: Request) -> Iterator[tuple[dict[str, str], int]]:
         if (opening := _OPENING.fullmatch(lines[0])) and raw.endswith("</doc>"):
             body = "\n".join(line.rstrip("\r\n") for line in lines[1:])
             text = body.rstrip().removesuffix("</doc>").strip()
-            yield opening.groupdict() | {"text": html.unescape(text)}, len(raw)
+            fields = opening.groupdict() | {"text": text}
+            yield {name: unescape(value, _QUOTES) for name, value in fields.items()}, len(raw)
         else:
             request.reject(first, "not an article between <doc ...> and </doc>", raw)

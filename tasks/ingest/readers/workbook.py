@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import operator
 import zipfile
 from collections import deque
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from textmill.errors import UserError, did_you_mean
 from textmill.tasks.ingest.archives import check_expansion
-from textmill.tasks.ingest.readers.header import SAMPLE_ROWS, Row, find_header
+from textmill.tasks.ingest.readers.header import SAMPLE_ROWS, Row, find_header, plain_name
 from textmill.tasks.ingest.readers.request import Request, in_batches
 from textmill.tasks.ingest.readers.values import as_text, to_column
 
@@ -104,8 +105,11 @@ def _read_sheet(request: Request, sheets: dict[str, Any]) -> Iterator[pa.RecordB
     names = request.options.columns or (header.names if header else [])
     yield pa.record_batch([pa.nulls(0)] * len(names), names)
 
+    plain_names = [plain_name(each) for each in names]
+
     def is_header_again(row: list[Any]) -> bool:
-        return len(names) > 1 and [each or "" for each in row[: len(names)]] == names
+        cells = (plain_name(as_text(each) or "") for each in row)
+        return len(row) >= len(names) > 1 and all(map(operator.eq, cells, plain_names))
 
     filled = filter(_is_filled, _rows(request, sheets[name], header.end if header else 0))
     for batch in in_batches((row, 0) for row in filled if not is_header_again(row)):
