@@ -1,3 +1,4 @@
+import errno
 import os
 import random
 import time
@@ -197,3 +198,36 @@ def test_a_renamed_source_keeps_the_rows_of_files_that_are_gone(project):
     (project.folder / "in/a.csv").unlink()
     project.configure(sources={"renamed": "in/*.csv"}).ingest()
     assert project.column("select id from renamed") == [1]
+
+
+@pytest.mark.parametrize("path", ["in", "./in/", "in/**/*.csv", "*/x/*.csv"])
+def test_a_mirror_keeps_its_rows_when_its_folder_is_missing(project, path):
+    project.write("in/x/a.csv", rows(1))
+    ingest(project, path=path, mode="mirror")
+    (project.folder / "in").rename(project.folder / ".unmounted")
+    with pytest.raises(UserError, match="has no file"):
+        ingest(project, path=path, mode="mirror")
+    assert project.column("select id from data") == [1]
+
+
+@pytest.mark.parametrize("fault", ["Permission denied", "No such file"])
+def test_a_mirror_keeps_the_rows_of_a_folder_that_it_cannot_read(project, monkeypatch, fault):
+    project.write("in/a/1.csv", rows(1))
+    disk, link, scandir = project.write("disk/2.csv", rows(2)).parent, "in/b", os.scandir
+    (project.folder / link).symlink_to(disk)
+    assert ingest(project, path="in/*/*.csv", mode="mirror") == [1, 2]
+
+    def refusing(path):
+        # Permissions do not hold for root.
+        if str(path).endswith(link):
+            raise PermissionError(errno.EACCES, fault, path)
+        return scandir(path)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=f"in/b of 'data': {fault}"):
+        if fault == "Permission denied":
+            patch.setattr(os, "scandir", refusing)
+        else:
+            disk.rename(project.folder / "unmounted")
+        ingest(project, path="in/*/*.csv", mode="mirror")
+    (project.folder / link).unlink()
+    assert ingest(project, path="in/*/*.csv", mode="mirror") == [1]

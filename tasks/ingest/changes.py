@@ -1,9 +1,11 @@
 """How a source's files differ from what is stored."""
 
 import glob
+import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 
 from textmill.credentials import POSTGRES, is_url, public
@@ -166,15 +168,22 @@ def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool 
     if options.max_age and (local := {file.path for file in files if not file.remote}):
         newest = max(path.stat().st_mtime for path in local)
         changes.last_modified = datetime.fromtimestamp(newest, UTC)
-    place = changes.path if is_url(changes.path) else context.file.folder / changes.path
-    folder_is_there = isinstance(place, Path) and _fixed_folder(place).is_dir()
-    if not files and (repointed or (changes.mode == "mirror" and not folder_is_there)):
-        raise UserError(f"The source {name!r} has no file at {place}.")
-    if not files and not folder_is_there:
-        context.warn_once(f"Nothing is at {place}, so the source {name!r} stays as it was.")
+    place = (
+        changes.path
+        if is_url(changes.path)
+        else context.file.folder / os.path.normpath(changes.path)
+    )
+    if not files:
+        is_missing = isinstance(place, str) or not _folder_is_there(context, place, stored)
+        if repointed or (is_missing and changes.mode == "mirror"):
+            raise UserError(f"The source {name!r} has no file at {place}.")
+        if is_missing:
+            context.warn_once(f"Nothing is at {place}, so the source {name!r} stays as it was.")
 
     gone = changes.gone = _match(files, stored, changes, read_again)
     if changes.mode == "mirror":
+        if isinstance(place, Path):
+            _require_really_gone(context, name, place, gone)
         changes.removed = [*gone, *(load for load in stored.loads if not load.current)]
     elif changes.mode is None and repointed:
         changes.removed = _left_behind(context, name, gone)
@@ -220,7 +229,30 @@ def _left_behind(context: Context, name: str, gone: list[Load]) -> list[Load]:
     return gone
 
 
-def _fixed_folder(pattern: Path) -> Path:
-    return next(
-        folder for folder in pattern.parents if folder.exists() or not glob.has_magic(folder.name)
-    )
+def _is_plain(place: Path) -> bool:
+    """Whether the last name of this path is no glob."""
+    return not glob.has_magic(place.name) or place.exists()
+
+
+def _folder_is_there(context: Context, place: Path, stored: StoredSource) -> bool:
+    """`place` itself is the folder, or the archive, if stored files were inside it."""
+    if any(place in (context.file.folder / load.file).parents for load in stored.loads):
+        return place.exists()
+    return next(filter(_is_plain, place.parents)).is_dir()
+
+
+def _require_really_gone(context: Context, name: str, place: Path, gone: list[Load]) -> None:
+    """A glob passes over folders that it cannot read, and over links that lead nowhere."""
+    *_, top = takewhile(_is_plain, [*reversed(place.parents), place])
+    files = [context.file.folder / load.file for load in gone]
+    for path in sorted({each for file in files for each in (file, *file.parents)}):
+        if not path.is_relative_to(top):
+            continue
+        try:
+            os.scandir(path).close()
+        except OSError as error:
+            is_absent = isinstance(error, FileNotFoundError) and not path.is_symlink()
+            if not is_absent and not isinstance(error, NotADirectoryError):
+                raise UserError(
+                    f"Cannot read {path} of {name!r}: {error.strerror}. Its rows stay."
+                ) from None
