@@ -11,6 +11,8 @@ from filelock import FileLock
 from project import stages
 
 from textmill import UserError
+from textmill.errors import TextmillError
+from textmill.files import replacing
 from textmill.tasks.score import stage as score_stage
 from textmill.warehouse import store
 
@@ -209,3 +211,25 @@ def test_a_newer_format_is_refused(scored):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(UserError, match="newer textmill"):
         scored.pipeline.score()
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"{}", b"[]", b"null", b'{"name": "\xe9"}', b'{"format_version": "2"}']
+)
+def test_a_damaged_manifest_is_named(project, content):
+    project.write("warehouse/pipelines/p/manifest.json", content)
+    with pytest.raises(TextmillError, match=r"manifest.json is damaged"):
+        store.Store(project.warehouse, "p").read()
+
+
+def test_a_commit_spares_a_report_that_is_being_written(project):
+    ours = store.Store(project.warehouse, "p")
+    with replacing(ours.report) as draft:
+        draft.write_text("new")
+        with ours.commit():
+            pass
+    assert ours.report.read_text() == "new"
+    draft.write_text("left by a kill")
+    with ours.commit(grace=0):
+        pass
+    assert not draft.exists()

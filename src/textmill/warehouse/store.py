@@ -7,11 +7,10 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from textmill.errors import TextmillError, UserError
 from textmill.files import move_into_place, replacing
@@ -70,9 +69,18 @@ class Store:
             with replacing(self._manifest) as draft:
                 draft.write_text(manifest.model_dump_json(), "utf-8")
             self._refresh_catalog()
-            drafts = [*self.root.glob(".draft-*"), *self.folder.glob(".draft-*")]
-            for path in [*(self.parts / name for name in expired), *drafts]:
-                path.unlink(missing_ok=True)
+            for name in expired:
+                (self.parts / name).unlink(missing_ok=True)
+            self._remove_drafts(grace)
+
+    def _remove_drafts(self, grace: float) -> None:
+        """Those that kills left. A report is written outside of commits, so a new one may live."""
+        for path in self.root.glob(".draft-*"):
+            path.unlink(missing_ok=True)
+        for path in self.folder.glob(".draft-*"):
+            with suppress(FileNotFoundError):
+                if not grace or time.time() - path.stat().st_mtime >= grace:
+                    path.unlink()
 
     def _retire(self, manifest: Manifest, in_use: set[str], grace: float) -> list[str]:
         """Note the parts that nothing refers to, and return those whose grace period is over."""
@@ -191,5 +199,5 @@ def _read(path: Path) -> Manifest:
         if stored["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path.parent} was written by a newer textmill. Upgrade textmill.")
         return Manifest.model_validate(stored)
-    except (json.JSONDecodeError, KeyError, ValidationError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise TextmillError(f"The manifest {path} is damaged. Restore it from a backup.") from error
