@@ -7,6 +7,9 @@ import tiny
 from project import stages
 from sklearn.metrics import accuracy_score, f1_score
 
+from textmill.spec.load import PipelineFile
+from textmill.tasks.context import Context
+from textmill.tasks.monitor import stage as monitor
 from textmill.tasks.monitor.distance import Shift
 
 ALARMS = "select signal from drift where alarm order by 1"
@@ -96,3 +99,12 @@ def test_chance_alone_raises_no_alarm_and_a_real_shift_does(classes):
     shares = [rng.dirichlet(np.full(classes, 3)) for _ in range(300)]
     assert sum(alarm(each, each, rng.integers(100, 500)) for each in shares) <= 1
     assert all(alarm(each, 0.4 * each + 0.6 * (each == each.min()), 200) for each in shares[:30])
+
+
+def test_monitoring_goes_on_when_the_predictions_lack_a_new_text_column(trained):
+    trained.write_csv("inbox/2.csv", "text,truth", foreign(120))
+    trained.pipeline.score()
+    queued = trained.value("select count(*) from review_queue")
+    trained.configure(score={"from": "select text as body from inbox", "text": "body"})
+    monitor.run(Context(PipelineFile.read(trained.file)))
+    assert trained.value("select count(*) from review_queue") == queued > 0

@@ -13,6 +13,7 @@ from textmill.tasks.monitor.live_metrics import late_labels, measure_live
 from textmill.tasks.monitor.review import stage_review
 from textmill.tasks.planner import watched_version
 from textmill.tasks.retraining import low_metrics
+from textmill.tasks.score.selected import has_texts
 from textmill.warehouse.manifest import Manifest, Monitored, Part
 from textmill.warehouse.rewriting import without
 from textmill.warehouse.workspace import Workspace
@@ -62,6 +63,8 @@ def _review(
 ) -> list[Part]:
     published, before = manifest.published, manifest.monitored
     if manifest.alarms and context.spec.score and published and published.version == manifest.live:
-        return stage_review(context, workspace, manifest, objective())
+        outputs = manifest.version(published.version).output_columns
+        if has_texts(context, published.columns, outputs):
+            return stage_review(context, workspace, manifest, objective())
     queue = before.review if before and before.version == manifest.live else []
     return without(workspace, queue, "text_key in (select text_key from _labelled)")

@@ -131,6 +131,12 @@ def input_columns(columns: dict[str, str], outputs: dict[str, str]) -> dict[str,
     return found
 
 
+def has_texts(context: Context, columns: dict[str, str], outputs: dict[str, str]) -> bool:
+    """A table that was published under earlier settings may name its texts otherwise."""
+    stored = input_columns(columns, outputs)
+    return all(name.strip().casefold() in stored for name in context.spec.scored_text)
+
+
 def stored_text_columns(context: Context, columns: dict[str, str], outputs: dict[str, str]) -> str:
     """A select list for the texts of a table of predictions that has these columns."""
     stored = input_columns(columns, outputs)

@@ -8,7 +8,7 @@ from textmill.errors import UserError
 from textmill.progress import log
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
-from textmill.tasks.score.selected import input_columns, select_rows, stored_text_columns
+from textmill.tasks.score.selected import has_texts, input_columns, select_rows, stored_text_columns
 from textmill.tasks.selection import Condition
 from textmill.tasks.upkeep.records import Forgotten
 from textmill.warehouse.manifest import Manifest, Predictions, Published
@@ -99,8 +99,7 @@ class PublishedRows:
         entry.parts = without(
             workspace, entry.parts, "_entry_hash in (select _entry_hash from _erased)"
         )
-        # An older table may name its texts otherwise.
-        with suppress(KeyError):
+        if has_texts(context, entry.columns, outputs):
             texts = stored_text_columns(context, entry.columns, outputs)
             self._execute(
                 f"insert into _live_texts select text_hash({context.text_columns}) "
