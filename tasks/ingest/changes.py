@@ -13,7 +13,9 @@ from textmill.errors import TextmillError, UserError
 from textmill.fingerprint import fingerprint
 from textmill.spec.source import Source
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.files import File, download_new, list_files, still_exists
+from textmill.tasks.ingest.fetching import download_new
+from textmill.tasks.ingest.files import File, list_files, still_exists
+from textmill.tasks.ingest.roles import kept_as_written, used_in_queries
 from textmill.warehouse.manifest import Load, Manifest, StoredSource
 
 _FORMAT_VERSION = 1
@@ -53,51 +55,6 @@ class Changes:
         }
         files = [f"{n:,} {what} file{'s' * (n != 1)}" for what, n in counts.items() if n]
         return ", ".join(files) or "its settings changed"
-
-
-def text_columns(context: Context) -> list[str]:
-    spec = context.spec
-    return [
-        *spec.text,
-        *spec.scored_text,
-        *(spec.embedded_text[:2] if spec.task == "embed" else ()),
-    ]
-
-
-def kept_as_written(context: Context, source: str) -> list[str]:
-    """Texts and keys, which are never read as numbers or dates."""
-    spec = context.spec
-    keys = spec.sources[source].key
-    if spec.score:
-        match = spec.score.match
-        named = {
-            "score.from": spec.score.key,
-            "score.match.against": [*(match.key or spec.score.key), *filter(None, [match.text])]
-            if match
-            else [],
-        }
-        for key, names in named.items():
-            if key in context.selections and source in context.selections[key].sources:
-                keys = [*keys, *names]
-    return [*dict.fromkeys([*text_columns(context), *keys])]
-
-
-def never_decimal(context: Context) -> set[str]:
-    """Case-folded names of columns in which 1.0 or 1,2 is not just a number."""
-    spec = context.spec
-    names = {"regress": [], "embed": spec.embedded_text[2:]}.get(spec.task, spec.label_names)
-    return {name.casefold() for name in names}
-
-
-def used_in_queries(context: Context, source: str) -> set[str]:
-    """Case-folded names that queries on the source, or the split, may mean as its columns."""
-    train, selections = context.spec.train, context.selections.values()
-    names = {name for each in selections if source in each.sources for name in each.mentioned}
-    if train and train.split.time:
-        names.add(train.split.time)
-    if train and context.spec.task in ("regress", "embed"):
-        names.update(context.spec.label_names)
-    return {name.casefold() for name in names}
 
 
 def pass_over(context: Context, source: str, needed: set[str], error: TextmillError) -> None:

@@ -3,7 +3,7 @@
 from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import kept_as_written, never_decimal, used_in_queries
+from textmill.tasks.ingest.roles import kept_as_written, never_decimal, used_in_queries
 from textmill.warehouse.manifest import SOURCE_COLUMNS, Part, SourcePart, StoredSource
 from textmill.warehouse.queries import identifier
 from textmill.warehouse.readings import READINGS, Reading, type_of

@@ -3,19 +3,15 @@
 import glob
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate
 from pathlib import Path
 
 from textmill.credentials import POSTGRES, WEB, is_url
 from textmill.errors import UserError
 from textmill.files import replacing
-from textmill.fingerprint import file_digest, fingerprint
-from textmill.progress import track
+from textmill.fingerprint import fingerprint
 from textmill.spec.source import Source
 from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
@@ -30,7 +26,6 @@ _NOT_DATA = (".", "~$", "_SUCCESS", INDEX, "__MACOSX")
 _DATABASE_LOGS = ("-wal", ".wal")
 _DATABASES = (".db", ".ddb", ".duckdb", ".sqlite", ".sqlite3")
 _DATABASE_EXTRAS = (*_DATABASE_LOGS, "-shm", "-journal")
-_DOWNLOADS_AT_ONCE, _BYTES_FOR_A_TRIAL = 8, 100e6
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,12 @@ class File:
     remote: Remote | None = None
     """Until it has been downloaded once, `digest` is its version."""
     member: str | None = None
+
+    def fetch(self) -> Path:
+        if self.remote and not self.path.exists():
+            with replacing(self.path) as draft:
+                self.remote.download(draft)
+        return self.path
 
 
 def _digest(context: Context, path: Path) -> str:
@@ -108,7 +109,7 @@ def _local(context: Context, source: str, pattern: str) -> Iterator[File]:
     for name in set(map(os.path.normpath, names)):
         before = signature(path := root / name)
         digest = _digest(context, path) if may_have_logs else context.digests.of(path)
-        yield File(_printable(name), digest, before[0], path, before)
+        yield File(printable(name), digest, before[0], path, before)
 
 
 def _matching(root: Path, pattern: str) -> list[str]:
@@ -186,34 +187,6 @@ def _as_file(context: Context, source: str, remote: Remote) -> File:
     return File(remote.name, *(known or (remote.version, remote.size)), path, remote=remote)
 
 
-def download_new(context: Context, source: str, files: list[File], stored: set[str]) -> list[File]:
-    """With the digests of their content, so that a copy or a rename shows as it does on a disk."""
-    new = [
-        each for each in files if each.remote and each.member is None and each.digest not in stored
-    ]
-    if context.limit and new:
-        new.sort(key=lambda file: fingerprint(file.name))
-        starts = accumulate((file.size for file in new), initial=0)
-        new = [file for file, start in zip(new, starts, strict=False) if start < _BYTES_FOR_A_TRIAL]
-        files = [each for each in files if each.member is not None] + new
-    if not new:
-        return files
-    found, threads = {}, ThreadPoolExecutor(_DOWNLOADS_AT_ONCE, "textmill-download")
-    try:
-        with track(f"download {source}", len(new), "files") as advance:
-            for file, path in zip(new, threads.map(_fetched, new), strict=True):
-                assert file.remote
-                digest, size = file_digest(path), path.stat().st_size
-                context.digests.note_remote(
-                    f"{source} {file.name}", file.remote.version, digest, size
-                )
-                found[file.name] = replace(file, digest=digest, size=size)
-                advance(1)
-    finally:
-        threads.shutdown(cancel_futures=True)
-    return [found.get(file.name, file) for file in files]
-
-
 def _members(context: Context, archive: File, pattern: str, options: Source) -> list[File]:
     from fsspec.utils import glob_translate
 
@@ -228,7 +201,7 @@ def _members(context: Context, archive: File, pattern: str, options: Source) -> 
         return bool(named) and not any(part.startswith(_NOT_DATA) for part in member.split("/"))
 
     def scan() -> list[tuple[str, str, int]]:
-        return archives.digest_members(_fetched(archive), archive.name, encoding, is_wanted)
+        return archives.digest_members(archive.fetch(), archive.name, encoding, is_wanted)
 
     members = context.digests.of_members(archive.path, [archive.digest, pattern, encoding], scan)
     for member, _, size in members:
@@ -241,7 +214,7 @@ def _members(context: Context, archive: File, pattern: str, options: Source) -> 
     return [
         replace(
             archive,
-            name=_printable(f"{archive.name}/{member}".rstrip("/")),
+            name=printable(f"{archive.name}/{member}".rstrip("/")),
             digest=digest,
             size=size,
             signature=None,
@@ -252,28 +225,5 @@ def _members(context: Context, archive: File, pattern: str, options: Source) -> 
     ]
 
 
-def _fetched(file: File) -> Path:
-    if file.remote and not file.path.exists():
-        with replacing(file.path) as draft:
-            file.remote.download(draft)
-    return file.path
-
-
-def unpack(files: list[File], folder: Path, encoding: str) -> dict[str, Path]:
-    """A local path for each file, by name. Members are written to `folder` under numbers."""
-    paths: dict[str, Path] = {}
-    by_archive: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
-    for number, file in enumerate(files):
-        paths[file.name] = _fetched(file)
-        if file.member is not None:
-            archive = file.name.removesuffix(_printable(file.member)).rstrip("/")
-            paths[file.name] = by_archive[file.path, archive][file.member] = (
-                folder / f"member-{number}"
-            )
-    for (path, name), targets in by_archive.items():
-        archives.extract(path, name, encoding, targets)
-    return paths
-
-
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")

@@ -14,12 +14,13 @@ from textmill.fingerprint import file_digest
 from textmill.progress import log, track
 from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
-from textmill.tasks.ingest.changes import kept_as_written, text_columns, used_in_queries
 from textmill.tasks.ingest.columns import describe
-from textmill.tasks.ingest.files import File, unpack
+from textmill.tasks.ingest.fetching import unpack
+from textmill.tasks.ingest.files import File
 from textmill.tasks.ingest.readers import reader_for
 from textmill.tasks.ingest.readers.request import Request
 from textmill.tasks.ingest.remote import TABLE
+from textmill.tasks.ingest.roles import kept_as_written, text_columns, used_in_queries
 from textmill.tasks.ingest.sampling import records_to_read
 from textmill.tasks.ingest.spool import Spool
 from textmill.warehouse.manifest import SOURCE_COLUMNS, Load, SourcePart, StoredSource

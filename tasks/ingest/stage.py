@@ -10,11 +10,12 @@ from pathlib import PurePosixPath
 from textmill.errors import PassingError, UserError
 from textmill.fingerprint import fingerprint
 from textmill.tasks.context import Context, Outcome
-from textmill.tasks.ingest.changes import Changes, find_changes, kept_as_written, pass_over
+from textmill.tasks.ingest.changes import Changes, find_changes, pass_over
 from textmill.tasks.ingest.columns import Typing, describe, find_column
 from textmill.tasks.ingest.files import File
 from textmill.tasks.ingest.loading import Loaded, Loader
 from textmill.tasks.ingest.replacement import Replacement, starts_with
+from textmill.tasks.ingest.roles import kept_as_written
 from textmill.tasks.ingest.sampling import keep_sample
 from textmill.tasks.ingest.tombstones import drop_forgotten
 from textmill.tasks.runs import record_failure

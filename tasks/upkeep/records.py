@@ -5,7 +5,7 @@ import duckdb
 from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.changes import kept_as_written
+from textmill.tasks.ingest.roles import kept_as_written
 from textmill.tasks.ingest.stage import count_overridden
 from textmill.tasks.ingest.tombstones import NO_IDENTITY, drop_records, identity
 from textmill.tasks.selection import Condition
