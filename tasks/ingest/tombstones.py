@@ -8,7 +8,7 @@ from textmill.tasks.ingest.columns import describe
 from textmill.tasks.ingest.loading import Loaded
 from textmill.tasks.ingest.remote import TABLE
 from textmill.warehouse.manifest import Load, SourcePart
-from textmill.warehouse.queries import identifier, literal, read_parquet
+from textmill.warehouse.queries import identifier, literal
 from textmill.warehouse.rewriting import blanked
 from textmill.warehouse.store import Store
 from textmill.warehouse.workspace import Workspace
@@ -41,10 +41,10 @@ def drop_forgotten(
         ):
             continue
         for each in source.tombstones:
-            hashes = read_parquet([real.parts / each.hashes.name])
+            hashes = real.scan([each.hashes])
             loaded.parts = drop_records(workspace, loaded.parts, loads, each.columns, hashes)
         if source.erased_rejects:
-            hashes = read_parquet(real.parts / part.name for part in source.erased_rejects)
+            hashes = real.scan(source.erased_rejects)
             loaded.rejects = blanked(
                 workspace, loaded.rejects, "raw", f"md5(raw)::uuid in (from {hashes})"
             )

@@ -6,7 +6,7 @@ from textmill.errors import UserError
 from textmill.tasks.context import Context
 from textmill.warehouse.database import Connection
 from textmill.warehouse.manifest import Version
-from textmill.warehouse.queries import query, read_parquet
+from textmill.warehouse.queries import query
 
 NEVER_SURE = 2.0
 
@@ -20,7 +20,7 @@ def unsure_below(
     found = {}
     for version in versions:
         parts = version.reports.get("held_out", [])
-        held_out = read_parquet(context.store.parts / part.name for part in parts)
+        held_out = context.store.scan(parts)
         if (
             not parts
             or not connection.sql(f"from {held_out} where split = 'validation' limit 1").fetchall()

@@ -6,7 +6,7 @@ import json
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from textmill.errors import TextmillError, UserError
 from textmill.files import move_into_place, replacing
 from textmill.progress import log
 from textmill.warehouse.catalog import Catalog, Schemas
-from textmill.warehouse.manifest import FORMAT_VERSION, Manifest
+from textmill.warehouse.manifest import FORMAT_VERSION, Manifest, Part
+from textmill.warehouse.queries import read_parquet
 from textmill.warehouse.sharing import no_locks, require_shared_locks
 from textmill.warehouse.views import Views
 
@@ -39,6 +40,10 @@ class Store:
 
     def read(self) -> Manifest:
         return _read(self._manifest) if self.exists else Manifest(name=self.name)
+
+    def scan(self, parts: Iterable[Part]) -> str:
+        """SQL that reads committed parts."""
+        return read_parquet(self.parts / part.name for part in parts)
 
     def schemas(self) -> Schemas:
         """The views of every pipeline in the warehouse."""

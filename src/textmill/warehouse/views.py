@@ -88,8 +88,8 @@ class Views:
         rows = predictions_view([published], self._scan, hidden="_row_hash")
         return query("views/review_queue", queue=queue, predictions=rows)
 
-    def _scan(self, parts: Sequence[Part]) -> str:
-        return read_parquet(self._folder / "parts" / part.name for part in parts)
+    def _scan(self, parts: Sequence[Part], options: str = "") -> str:
+        return read_parquet((self._folder / "parts" / part.name for part in parts), options)
 
     def _fixed(self, name: str, parts: Sequence[Part]) -> str:
         """A view whose columns are known before it has rows."""
@@ -97,9 +97,7 @@ class Views:
         if not parts:
             return empty
         if name in _WITH_LATER_COLUMNS:
-            stored = read_parquet(
-                (self._folder / "parts" / part.name for part in parts), "union_by_name = true"
-            )
+            stored = self._scan(parts, "union_by_name = true")
             return f"{empty} union all by name select * from {stored}"
         return f"select {_column_names(empty)} from {self._scan(parts)}"
 
