@@ -29,7 +29,9 @@ def run(context: Context) -> Outcome:
         shipment = Shipment(context, workspace, manifest)
         for options in context.spec.score.write_to:
             try:
-                named.add(name := str(target := target_of(context, options)))
+                target = target_of(context, options)
+                name = str(target)
+                named.add(name)
                 if not is_behind(context, manifest, options):
                     continue
                 _refuse_a_loop(context, target)
@@ -43,9 +45,8 @@ def run(context: Context) -> Outcome:
             with store.commit() as latest:
                 latest.deliveries[name] = shipment.as_delivered()
             sent += written
-            summaries.append(
-                f"{name}: {written:,} rows written" + f", {deleted:,} deleted" * bool(deleted)
-            )
+            summary = f"{name}: {written:,} rows written"
+            summaries.append(f"{summary}, {deleted:,} deleted" if deleted else summary)
         if errors:
             kind = next(
                 (type(each) for each in errors if not isinstance(each, UserError)), UserError
@@ -64,7 +65,7 @@ def _refuse_a_loop(context: Context, target: Target) -> None:
     """Predictions that a source reads would be scored again, night after night."""
     if target.table:
         return
-    file = target.address + "/part-0.parquet" * (target.kind == "parquet folder")
+    file = f"{target.address}/part-0.parquet" if target.kind == "parquet folder" else target.address
 
     def reads_it(written: str) -> bool:
         with suppress(UserError):
@@ -73,8 +74,9 @@ def _refuse_a_loop(context: Context, target: Target) -> None:
             return f"{file}/".startswith(f"{path}/") or bool(re.match(glob_translate(path), file))
         return False
 
-    for name in (name for name, source in context.spec.sources.items() if reads_it(source.path)):
-        raise UserError(f"The source {name!r} would read what is delivered to {target}.")
+    for name, source in context.spec.sources.items():
+        if reads_it(source.path):
+            raise UserError(f"The source {name!r} would read what is delivered to {target}.")
 
 
 def _deliver(target: Target, shipment: Shipment, earlier: Delivery | None) -> tuple[int, int]:

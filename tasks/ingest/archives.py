@@ -66,12 +66,14 @@ def _read(
         nonlocal streamed
         with _explained(name), open_member() as stream:
             while block := stream.read(1 << 20):
-                check_expansion(path, name, streamed := streamed + len(block))
+                streamed += len(block)
+                check_expansion(path, name, streamed)
                 yield block
 
     with _explained(name):
         for count, (member, size, open_member) in enumerate(_entries(path, name, encoding)):
-            check_expansion(path, name, declared := declared + size)
+            declared += size
+            check_expansion(path, name, declared)
             if count > _MOST_MEMBERS:
                 raise UserError(f"{name} has over {_MOST_MEMBERS:,} members, which is the limit.")
             if not member or is_wanted(member):

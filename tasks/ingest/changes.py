@@ -53,7 +53,7 @@ class Changes:
             "renamed": len(self.renamed),
             "removed": len({load.file for load in self.removed}),
         }
-        files = [f"{n:,} {what} file{'s' * (n != 1)}" for what, n in counts.items() if n]
+        files = [f"{n:,} {what} file{'' if n == 1 else 's'}" for what, n in counts.items() if n]
         return ", ".join(files) or "its settings changed"
 
 
@@ -87,10 +87,8 @@ def _reading(options: Source) -> str:
 def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool = False) -> Changes:
     """`to_read` is for the stage. Without it, nothing but an archive is downloaded."""
     options, stored_name = context.spec.sources[name], _stored_name(context, name, manifest)
-    stored, path = (
-        manifest.sources.get(stored_name) or StoredSource(),
-        context.file.expand(options.path),
-    )
+    stored = manifest.sources.get(stored_name) or StoredSource()
+    path = context.file.expand(options.path)
     view = options.model_dump(include=_VIEW_OPTIONS, exclude_defaults=True)
     changes = Changes(
         stored_name=stored_name,

@@ -106,7 +106,7 @@ class Typing:
         asked, stored_types = self._asked.get(column.casefold()), {p.types[column] for p in parts}
         if not parts and not asked:
             has_lists = any(part.types.get(column, "").endswith("[]") for part in self._parts)
-            return before or f"{_TEXT}{'[]' * has_lists}"
+            return before or (f"{_TEXT}[]" if has_lists else _TEXT)
         if asked == "text":
             return _TEXT
         if not asked and len(stored_types) == 1 and _TEXT not in stored_types:
@@ -175,7 +175,8 @@ class Typing:
             if part.types.get(column) == _TEXT:
                 scan = self._workspace.scan([part])
                 found = f"select _file, _row, {identifier(column)} from {scan} where {condition}"
-                for file, row, value in self._workspace.rows(f"{found} limit 1"):
+                if examples := self._workspace.rows(f"{found} limit 1"):
+                    file, row, value = examples[0]
                     return f" Row {row} of {file} has {value[:80]!r}."
         return ""
 

@@ -119,7 +119,8 @@ class Loader:
                 ) from None
             load.rows += len(batch)
             # A batch is about as large as the text that it came from.
-            self._advance(shown := min(batch.get_total_buffer_size(), unshown))
+            shown = min(batch.get_total_buffer_size(), unshown)
+            self._advance(shown)
             unshown -= shown
             self._records_left -= len(batch)
             if self._records_left <= 0:
@@ -137,12 +138,14 @@ class Loader:
         names: list[str] = []
         for index, raw in enumerate(written):
             tidy = unicodedata.normalize("NFC", raw.replace("\0", "").strip()) or f"column{index}"
-            tidy += "_input" * (tidy.lower() in SOURCE_COLUMNS)
+            if tidy.lower() in SOURCE_COLUMNS:
+                tidy += "_input"
             name, copies = self._spellings.setdefault(tidy.casefold(), tidy), 1
             if name in names and name.casefold() in map(str.casefold, self._vital):
                 raise UserError(f"{file.name} has two columns named {name!r}. Rename one of them.")
             while name in names:
-                numbered = f"{tidy}_{(copies := copies + 1)}"
+                copies += 1
+                numbered = f"{tidy}_{copies}"
                 name = self._spellings.setdefault(numbered.casefold(), numbered)
             names.append(name)
         return names

@@ -96,7 +96,9 @@ def _value(column: str, kind: str) -> str:
         return column
     if kind in _TIMES:
         return f"case when isfinite({column}) then {column} end"
-    return f"{column}{'::numeric' * (kind == 'money')}::text{'[]' * kind.endswith('[]')}"
+    if kind == "money":
+        return f"{column}::numeric::text"
+    return f"{column}::text[]" if kind.endswith("[]") else f"{column}::text"
 
 
 def list_table(context: Context, source: str, url: str, stored: Cursor | None) -> Remote:

@@ -50,10 +50,10 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
         loaded = Loader(context, workspace, name, stored).load(files)
         _refuse_side_files(name, changes.path, loaded)
         drop_forgotten(context, workspace, changes, loaded)
-        for remote in (file.remote for file in files[:1]):
-            source.cursor, source.numbers = (
-                (remote.cursor, remote.numbers) if remote else (None, [])
-            )
+        if files:
+            remote = files[0].remote
+            source.cursor = remote.cursor if remote else None
+            source.numbers = remote.numbers if remote else []
         if {load.digest for load in loaded.loads.values()} - {load.digest for load in stored.loads}:
             source.changed_at = context.started_at
         source.loads += loaded.loads.values()
@@ -79,9 +79,8 @@ def _ingest(context: Context, name: str, changes: Changes) -> tuple[StoredSource
             source.ambiguous = typing.ambiguous
         if context.limit:
             source.parts = keep_sample(workspace, source.parts, context.limit, source.key)
-        source.parts, source.rejects = (
-            _compact(workspace, each) for each in (source.parts, source.rejects)
-        )
+        source.parts = _compact(workspace, source.parts)
+        source.rejects = _compact(workspace, source.rejects)
         source.overridden = count_overridden(workspace, source)
         source.path, source.view_settings = changes.path, changes.view_settings
         source.reading_settings = changes.reading_settings
@@ -116,13 +115,14 @@ def _predecessors(changes: Changes, loaded: Loaded, may_grow: bool) -> dict[str,
     """The stored load that each file follows. An upload or a log may grow and then be renamed."""
     found = {file.name: old for file, old in changes.edited}
     vacated = [old for old in (*changes.gone, *found.values()) if old not in changes.removed]
-    for file in changes.new if may_grow and vacated else ():
+    if not may_grow or not vacated:
+        return found
+    for file in changes.new:
         path, new = loaded.paths[file.name], loaded.loads[file.name]
         for old in vacated:
             if old.rows > 1 and old.head in (None, new.head) and starts_with(path, new, old):
-                found = {name: each for name, each in found.items() if each != old} | {
-                    file.name: old
-                }
+                found = {name: each for name, each in found.items() if each != old}
+                found[file.name] = old
                 vacated.remove(old)
                 break
     return found

@@ -60,10 +60,8 @@ def drop_records(
     """The parts without the records whose identity the scan `hashes` has. `loads` count them."""
     kept, by_number = [], {load.number: load for load in loads}
     for part in parts:
-        scan, forgotten = (
-            workspace.scan([part]),
-            f"{identity(part.types, columns)} in (from {hashes})",
-        )
+        scan = workspace.scan([part])
+        forgotten = f"{identity(part.types, columns)} in (from {hashes})"
         counts = f"select load_of(_order), count(*) from {scan} where {forgotten} group by 1"
         if not (dropped := workspace.rows(counts)):
             kept.append(part)
@@ -72,5 +70,6 @@ def drop_records(
             by_number[number].rows -= count
             by_number[number].forgotten += count
         written = workspace.write(f"from {scan} where not {forgotten} order by _order")
-        kept += [describe(workspace, written, part.typed)] if written.rows else []
+        if written.rows:
+            kept.append(describe(workspace, written, part.typed))
     return kept

@@ -65,7 +65,7 @@ def measure_drift(
     part, enough = workspace.write_table(pooled), len(pooled) >= LEAST_ROWS
     state.pool = [] if enough else [part]
     if not version.references:
-        return Measured(state, None, [part] * (len(with_text(pooled)) >= LEAST_ROWS))
+        return Measured(state, None, [part] if len(with_text(pooled)) >= LEAST_ROWS else [])
     references, rules = _read(workspace, version.references), context.spec.retrain
     limit, now = (rules and rules.drift) or USUAL_DRIFT, datetime.now(UTC)
     rows, alarms = [], []
@@ -75,7 +75,8 @@ def measure_drift(
         shifts = [(Shift.of(signal, each, values), each) for each in known]
         shift, nearest = min(shifts, key=lambda each: each[0].distance)
         alarm = len(values) >= LEAST_ROWS and shift.distance >= limit and shift.is_significant
-        alarms += [signal] * alarm
+        if alarm:
+            alarms.append(signal)
         rows.append(
             query(
                 "monitor/drift_row",

@@ -53,7 +53,8 @@ def _varied(texts: list[str], doubt: Floats) -> list[int]:
     vectors = HashingVectorizer(analyzer="char", ngram_range=(3, 3)).transform(texts)
     similarities, novelty, chosen = (vectors @ vectors.T).toarray(), np.ones(len(texts)), []
     for _ in range(min(_QUEUE_ROWS, len(texts))):
-        chosen.append(best := int((doubt * novelty).argmax()))
+        best = int((doubt * novelty).argmax())
+        chosen.append(best)
         novelty = np.minimum(novelty, 1 - similarities[best])
         novelty[best] = -np.inf
     return chosen

@@ -46,11 +46,13 @@ def _monitor(context: Context, workspace: Workspace, manifest: Manifest) -> Outc
             figures, monitored.recent_metrics = measure_live(
                 workspace, objective(), version.version, late
             )
-            notes += [f"{len(late):,} rows in `live_metrics`"] * bool(figures)
+            if figures:
+                notes.append(f"{len(late):,} rows in `live_metrics`")
         monitored.review = _review(context, workspace, manifest, objective)
         notes += [f"{part.rows:,} rows in `review_queue`" for part in monitored.review]
     with workspace.commit() as latest:
-        was_low, latest.monitored = low_metrics(context, latest), monitored
+        was_low = low_metrics(context, latest)
+        latest.monitored = monitored
         if version:
             latest.version(version.version).reports["live_metrics"] = figures
         if not was_low and (low := low_metrics(context, latest)):

@@ -68,7 +68,9 @@ def transaction(url: str, name: str, read_only: bool = False) -> Iterator[Transa
 
     # Of two values for an option, libpq takes the later one.
     server, _, options = url.partition("?")
-    timed = f"{server}?connect_timeout={_CONNECT_SECONDS}{options and '&'}{options}"
+    timed = f"{server}?connect_timeout={_CONNECT_SECONDS}"
+    if options:
+        timed += f"&{options}"
     try:
         with dbapi.connect(timed) as connection, connection.cursor() as cursor:
             opened = Transaction(cursor)

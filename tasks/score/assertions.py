@@ -38,7 +38,8 @@ def require_checks(
     failed = []
     for name, sql in checks.items():
         try:
-            failed += [name] * (not _holds(workspace.connection, sql.strip().rstrip(";")))
+            if not _holds(workspace.connection, sql.strip().rstrip(";")):
+                failed.append(name)
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
             raise UserError(f"The check `{name}` cannot run: {error}") from None
     if failed:

@@ -37,11 +37,8 @@ def accept_or_discard(workspace: Workspace, scorer: Callable[[], Scorer], number
         objective = scorer().objective
         limits = objective.fast_limits if name == STUDENT else objective.high_limits
         overflowed = any(part.overflowed for part in version.unchecked if part.engines[0] == name)
-        if (
-            miss := "it overflowed"
-            if overflowed
-            else fidelity.significant_miss(evidence[name], limits)
-        ):
+        miss = "it overflowed" if overflowed else fidelity.significant_miss(evidence[name], limits)
+        if miss:
             log.warning("%s misses the contract on recent rows (%s), and is retired.", name, miss)
             missed.append(name)
     with workspace.commit() as manifest:

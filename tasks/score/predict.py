@@ -29,10 +29,8 @@ class Predictor:
         if manifest.live is None:
             raise UserError("There is no live model yet. Run `textmill run` first.")
         self.version = version = manifest.version(manifest.live)
-        self._scorer, self._engines = (
-            Scorer(context.store.folder / version.folder),
-            context.engines_of(version),
-        )
+        self._scorer = Scorer(context.store.folder / version.folder)
+        self._engines = context.engines_of(version)
         self.inputs = ["text", "text_pair"][: len(version.text_columns)]
         self._connection, self._turn = connect(), threading.Lock()
         self._connection.execute(query("macros"))

@@ -63,7 +63,7 @@ def select_rows(
     free = _free_names(list(columns.types), _OUR_COLUMNS | set(outputs))
     names = {identifier(name): identifier(new) for name, new in free.items()}
     values = [
-        f"{old}{'::decimal(38, 0)' * (kind in _WIDE_INTEGERS)} as {new}"
+        f"{old}::decimal(38, 0) as {new}" if kind in _WIDE_INTEGERS else f"{old} as {new}"
         for (old, new), kind in zip(names.items(), columns.types.values(), strict=True)
     ]
     place: list[str] = [name for name in ("_file", "_row") if name in free]
@@ -127,7 +127,8 @@ def input_columns(columns: dict[str, str], outputs: dict[str, str]) -> dict[str,
     for name in (each for each in columns if each not in outputs):
         plain = name.casefold().removesuffix("_input")
         found[name.casefold()] = name
-        found |= {plain: name} if plain in ours else {}
+        if plain in ours:
+            found[plain] = name
     return found
 
 
@@ -172,7 +173,8 @@ def require_unique_keys(workspace: Workspace, selected: Selected) -> None:
         same = " and ".join(f"old.{name} is not distinct from new.{name}" for name in key)
         clashing = f"{workspace.scan(selected.earlier)} old semi join _selected new on {same}"
         keys = f"(select {listed} from _selected union all select {listed} from {clashing})"
-    for *values, rows in workspace.rows(query("score/repeated_key", key=listed, rows=keys)):
+    if repeated := workspace.rows(query("score/repeated_key", key=listed, rows=keys)):
+        *values, rows = repeated[0]
         shown = ", ".join(
             f"{name[1:-1]} = {value!r}" for name, value in zip(key, values, strict=True)
         )

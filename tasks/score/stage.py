@@ -122,7 +122,7 @@ class _Scoring:
         scorer = partial(self._scorer, self._context.store.read().version(number).folder)
         publish(self._context, self._workspace, self._selected, number, scorer)
         rows = self._selected.rows
-        engines = " and ".join(self._engines)
-        scored = f"{self._computed:,} texts scored{engines and ' on '}{engines}{self._miss}"
+        engines = f" on {' and '.join(self._engines)}" if self._engines else ""
+        scored = f"{self._computed:,} texts scored{engines}{self._miss}"
         summary = f"{rows:,} rows from version {number}; {scored}"
         return Outcome(summary, rows_in=rows, rows_computed=self._computed)

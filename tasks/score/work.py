@@ -124,7 +124,8 @@ class Computer:
     def _start_check(self, chunk: pa.RecordBatch, batch: TokenBatch) -> Callable[[Floats], Tally]:
         objective, chosen = self._scorer.objective, np.array(chunk["_checked"])
         # Every part has some evidence, whichever parts a killed run leaves.
-        chosen[0] |= not chosen.any()
+        if not chosen.any():
+            chosen[0] = True
         sample = batch.take(np.flatnonzero(chosen))
         with self._one_thread:
             wait = self._exact.start(sample)

@@ -29,11 +29,8 @@ def forget(context: Context, where: str, only: str | None, dry_run: bool) -> dic
         for name in _LOCKS:
             stack.enter_context(store.lock(name))
         workspace = stack.enter_context(Workspace.open(store))
-        condition, before, after = (
-            Condition.parse("--where", where, workspace.connection),
-            store.read(),
-            store.read(),
-        )
+        condition = Condition.parse("--where", where, workspace.connection)
+        before, after = store.read(), store.read()
         forgotten = Forgotten(context, workspace, after, condition, only)
         _erase_examples(context, workspace, before, after)
         counts = PublishedRows(context, workspace, before, after, forgotten).erase(condition)

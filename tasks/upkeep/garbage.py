@@ -65,9 +65,9 @@ def _abandoned_trainings(context: Context, manifest: Manifest) -> Iterator[Path]
 def _unused_caches(context: Context, manifest: Manifest) -> Iterator[Path]:
     used, cache = {each.features for each in manifest.training_sets}, context.store.folder / "cache"
     yield from (path for path in cache.glob("features/*") if path.name not in used)
-    yield from sorted(cache.glob("vectors/*"), key=_last_change, reverse=True)[
-        bool(context.spec.train) :
-    ]
+    vectors = sorted(cache.glob("vectors/*"), key=_last_change, reverse=True)
+    # The next training may use the latest.
+    yield from vectors[1:] if context.spec.train else vectors
 
 
 def _old_versions(context: Context, manifest: Manifest, keep: int | None) -> list[Path]:

@@ -59,11 +59,8 @@ class PublishedRows:
 
     def _compare_selections(self, published: Published) -> int | None:
         """Fill `_gone` and `_current`, and return how many rows `score.from` now gives."""
-        context, workspace, version = (
-            self._context,
-            self._workspace,
-            self._after.version(published.version),
-        )
+        context, workspace = self._context, self._workspace
+        version = self._after.version(published.version)
         try:
             if not context.can_read("score", self._after):
                 return None
@@ -159,7 +156,8 @@ class PublishedRows:
                     "_hash not in (select _hash from _rows) "
                     "or _candidate_hash not in (select _hash from _candidates)"
                 )
-            (matches.pairs,), matches.settings = without(self._workspace, [matches.pairs], gone), ""
+            matches.pairs = without(self._workspace, [matches.pairs], gone)[0]
+            matches.settings = ""
 
     def _erase_outputs(self) -> None:
         """Outputs such as entities have pieces of their text."""

@@ -67,11 +67,8 @@ class Forgotten:
         return [each for each in source.columns if each.casefold() in map(str.casefold, vital)]
 
     def _erase(self, name: str) -> int:
-        workspace, source, before = (
-            self._workspace,
-            self._manifest.sources[name],
-            self._records(name),
-        )
+        workspace, source = self._workspace, self._manifest.sources[name]
+        before = self._records(name)
         chosen = f"select _order from ({before}) where {self._condition.sql}"
         self._execute(f"create or replace table _chosen as {chosen}")
         if not workspace.rows("from _chosen limit 1"):
@@ -131,9 +128,8 @@ class Forgotten:
                     "where _entry_hash not in (from _gone) "
                     f"except select hash from _identities except select {NO_IDENTITY}"
                 )
-                source.tombstones += [Tombstones(columns=columns, hashes=hashes)] * bool(
-                    hashes.rows
-                )
+                if hashes.rows:
+                    source.tombstones.append(Tombstones(columns=columns, hashes=hashes))
 
     def _warn_of_copies(self, name: str) -> None:
         for column in (each for each in self._vital(name) if each.casefold() in self.text_columns):
@@ -151,5 +147,6 @@ class Forgotten:
         if source.rejects:
             scan = self._workspace.scan(source.rejects)
             hashes = self._workspace.write(f"select md5(raw)::uuid from {scan} where {quotes}")
-            source.erased_rejects += [hashes] * bool(hashes.rows)
+            if hashes.rows:
+                source.erased_rejects.append(hashes)
             source.rejects = blanked(self._workspace, source.rejects, "raw", quotes)

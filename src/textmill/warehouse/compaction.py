@@ -35,7 +35,8 @@ class Compactor:
             return self._workspace.path(part).stat().st_size < _SMALL_BYTES
 
         for small, group in groupby(parts, is_small):
-            yield (run := list(group)), small and len(run) >= _PARTS_IN_A_MERGE
+            run = list(group)
+            yield run, small and len(run) >= _PARTS_IN_A_MERGE
 
     def _merge(self, parts: Sequence[Part]) -> Part:
         """Tables that share their parts go on sharing them."""

@@ -38,4 +38,5 @@ def literal(value: str | float | datetime | Path | None) -> str:
 def read_parquet(paths: Iterable[Path], options: str = "") -> str:
     # DuckDB would take `[`, `*` and `?` in a folder's name for a glob, and `a=b` for a column.
     listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return f"read_parquet([{listed}], hive_partitioning = false{options and ', '}{options})"
+    more = f", {options}" if options else ""
+    return f"read_parquet([{listed}], hive_partitioning = false{more})"

@@ -1,12 +1,9 @@
 """Queries on the warehouse's views."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -16,9 +13,6 @@ from textmill.warehouse.database import Connection, connect
 from textmill.warehouse.queries import identifier
 from textmill.warehouse.store import Store
 from textmill.warehouse.views import Views
-
-if TYPE_CHECKING:
-    pass
 
 
 @contextmanager

@@ -64,7 +64,8 @@ def _spelled_dates(order: str | None) -> dict[str, Reading]:
         other = f"try_strptime({{}}, [{listed}])"
         return f"case when {year_first} then try_cast({{}} as timestamp) else {other} end"
 
-    option, name = (order and ("dates", order)) or None, order or "spelled"
+    option = ("dates", order) if order else None
+    name = order or "spelled"
     return {
         f"{name} date": Reading("date", "DATE", days, parse(("",)), option),
         f"{name} timestamp": Reading(

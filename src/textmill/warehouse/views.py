@@ -147,7 +147,9 @@ def predictions_view(
             if len(types[name.lower()]) > 1 or re.fullmatch(r"FLOAT\[\d+\]", kind)
         }
         casts = ", ".join(f"{name}::{kind} as {name}" for name, kind in kinds.items())
-        shown = f"* exclude ({hidden}){casts and f' replace ({casts})'}"
+        shown = f"* exclude ({hidden})"
+        if casts:
+            shown += f" replace ({casts})"
         selects.append(f"select {shown} from {scan(entry.parts)}")
     return " union all by name ".join(selects)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TextIO, TypeVar
 
@@ -47,7 +48,7 @@ class Request:
             with self.path.open(
                 encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline=""
             ) as file:
-                for _ in zip(range(self.first_line - 1), self.lines_of(file), strict=False):
+                for _ in islice(self.lines_of(file), self.first_line - 1):
                     pass
                 yield file
         except UnicodeError as error:

@@ -73,8 +73,9 @@ def _unmerged(sheet: Any) -> Iterator[list[Any]]:
             if 0 <= (place := column - sheet.start[1]) < len(row):
                 filling.append((place, last, row[place]))
         filling = [each for each in filling if each[1] >= number]
-        for place, _, value in filling if _is_filled(row) else ():
-            row[place] = value
+        if filling and _is_filled(row):
+            for place, _, value in filling:
+                row[place] = value
         yield row
 
 
