@@ -1,9 +1,11 @@
 """How a source's files differ from what is stored."""
 
 import glob
+import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import takewhile
 from pathlib import Path
 
 from textmill.credentials import POSTGRES, is_url, public
@@ -11,7 +13,9 @@ from textmill.errors import TextmillError, UserError
 from textmill.fingerprint import fingerprint
 from textmill.spec.source import Source
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.files import File, download_new, list_files, still_exists
+from textmill.tasks.ingest.fetching import download_new
+from textmill.tasks.ingest.files import File, list_files, still_exists
+from textmill.tasks.ingest.roles import kept_as_written, used_in_queries
 from textmill.warehouse.manifest import Load, Manifest, StoredSource
 
 _FORMAT_VERSION = 1
@@ -49,46 +53,8 @@ class Changes:
             "renamed": len(self.renamed),
             "removed": len({load.file for load in self.removed}),
         }
-        files = [f"{n:,} {what} file{'s' * (n != 1)}" for what, n in counts.items() if n]
+        files = [f"{n:,} {what} file{'' if n == 1 else 's'}" for what, n in counts.items() if n]
         return ", ".join(files) or "its settings changed"
-
-
-def kept_as_written(context: Context, source: str) -> list[str]:
-    """Texts and keys, which are never read as numbers or dates."""
-    spec = context.spec
-    texts, keys = [*spec.text, *spec.scored_text], spec.sources[source].key
-    if spec.task == "embed":
-        texts += spec.embedded_text[:2]
-    if spec.score:
-        match = spec.score.match
-        named = {
-            "score.from": spec.score.key,
-            "score.match.against": [*(match.key or spec.score.key), *filter(None, [match.text])]
-            if match
-            else [],
-        }
-        for key, names in named.items():
-            if key in context.selections and source in context.selections[key].sources:
-                keys = [*keys, *names]
-    return [*dict.fromkeys([*texts, *keys])]
-
-
-def never_decimal(context: Context) -> set[str]:
-    """Case-folded names of columns in which 1.0 or 1,2 is not just a number."""
-    spec = context.spec
-    names = {"regress": [], "embed": spec.embedded_text[2:]}.get(spec.task, spec.label_names)
-    return {name.casefold() for name in names}
-
-
-def used_in_queries(context: Context, source: str) -> set[str]:
-    """Case-folded names that queries on the source, or the split, may mean as its columns."""
-    train, selections = context.spec.train, context.selections.values()
-    names = {name for each in selections if source in each.sources for name in each.mentioned}
-    if train and train.split.time:
-        names.add(train.split.time)
-    if train and context.spec.task in ("regress", "embed"):
-        names.update(context.spec.label_names)
-    return {name.casefold() for name in names}
 
 
 def pass_over(context: Context, source: str, needed: set[str], error: TextmillError) -> None:
@@ -121,10 +87,8 @@ def _reading(options: Source) -> str:
 def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool = False) -> Changes:
     """`to_read` is for the stage. Without it, nothing but an archive is downloaded."""
     options, stored_name = context.spec.sources[name], _stored_name(context, name, manifest)
-    stored, path = (
-        manifest.sources.get(stored_name) or StoredSource(),
-        context.file.expand(options.path),
-    )
+    stored = manifest.sources.get(stored_name) or StoredSource()
+    path = context.file.expand(options.path)
     view = options.model_dump(include=_VIEW_OPTIONS, exclude_defaults=True)
     changes = Changes(
         stored_name=stored_name,
@@ -159,15 +123,22 @@ def find_changes(context: Context, name: str, manifest: Manifest, to_read: bool 
     if options.max_age and (local := {file.path for file in files if not file.remote}):
         newest = max(path.stat().st_mtime for path in local)
         changes.last_modified = datetime.fromtimestamp(newest, UTC)
-    place = changes.path if is_url(changes.path) else context.file.folder / changes.path
-    folder_is_there = isinstance(place, Path) and _fixed_folder(place).is_dir()
-    if not files and (repointed or (changes.mode == "mirror" and not folder_is_there)):
-        raise UserError(f"The source {name!r} has no file at {place}.")
-    if not files and not folder_is_there:
-        context.warn_once(f"Nothing is at {place}, so the source {name!r} stays as it was.")
+    place = (
+        changes.path
+        if is_url(changes.path)
+        else context.file.folder / os.path.normpath(changes.path)
+    )
+    if not files:
+        is_missing = isinstance(place, str) or not _folder_is_there(context, place, stored)
+        if repointed or (is_missing and changes.mode == "mirror"):
+            raise UserError(f"The source {name!r} has no file at {place}.")
+        if is_missing:
+            context.warn_once(f"Nothing is at {place}, so the source {name!r} stays as it was.")
 
     gone = changes.gone = _match(files, stored, changes, read_again)
     if changes.mode == "mirror":
+        if isinstance(place, Path):
+            _require_really_gone(context, name, place, gone)
         changes.removed = [*gone, *(load for load in stored.loads if not load.current)]
     elif changes.mode is None and repointed:
         changes.removed = _left_behind(context, name, gone)
@@ -213,7 +184,30 @@ def _left_behind(context: Context, name: str, gone: list[Load]) -> list[Load]:
     return gone
 
 
-def _fixed_folder(pattern: Path) -> Path:
-    return next(
-        folder for folder in pattern.parents if folder.exists() or not glob.has_magic(folder.name)
-    )
+def _is_plain(place: Path) -> bool:
+    """Whether the last name of this path is no glob."""
+    return not glob.has_magic(place.name) or place.exists()
+
+
+def _folder_is_there(context: Context, place: Path, stored: StoredSource) -> bool:
+    """`place` itself is the folder, or the archive, if stored files were inside it."""
+    if any(place in (context.file.folder / load.file).parents for load in stored.loads):
+        return place.exists()
+    return next(filter(_is_plain, place.parents)).is_dir()
+
+
+def _require_really_gone(context: Context, name: str, place: Path, gone: list[Load]) -> None:
+    """A glob passes over folders that it cannot read, and over links that lead nowhere."""
+    *_, top = takewhile(_is_plain, [*reversed(place.parents), place])
+    files = [context.file.folder / load.file for load in gone]
+    for path in sorted({each for file in files for each in (file, *file.parents)}):
+        if not path.is_relative_to(top):
+            continue
+        try:
+            os.scandir(path).close()
+        except OSError as error:
+            is_absent = isinstance(error, FileNotFoundError) and not path.is_symlink()
+            if not is_absent and not isinstance(error, NotADirectoryError):
+                raise UserError(
+                    f"Cannot read {path} of {name!r}: {error.strerror}. Its rows stay."
+                ) from None

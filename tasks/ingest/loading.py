@@ -14,12 +14,13 @@ from textmill.fingerprint import file_digest
 from textmill.progress import log, track
 from textmill.tasks.context import Context
 from textmill.tasks.digests import signature
-from textmill.tasks.ingest.changes import kept_as_written, used_in_queries
 from textmill.tasks.ingest.columns import describe
-from textmill.tasks.ingest.files import File, unpack
+from textmill.tasks.ingest.fetching import unpack
+from textmill.tasks.ingest.files import File
 from textmill.tasks.ingest.readers import reader_for
 from textmill.tasks.ingest.readers.request import Request
 from textmill.tasks.ingest.remote import TABLE
+from textmill.tasks.ingest.roles import kept_as_written, text_columns, used_in_queries
 from textmill.tasks.ingest.sampling import records_to_read
 from textmill.tasks.ingest.spool import Spool
 from textmill.warehouse.manifest import SOURCE_COLUMNS, Load, SourcePart, StoredSource
@@ -50,6 +51,7 @@ class Loader:
         spelled = [*self._options.types, *self._vital, *stored.columns]
         self._spellings = {column.casefold(): column for column in spelled}
         self._expected = frozenset(used_in_queries(context, name) | set(self._spellings))
+        self._texts = frozenset(column.casefold() for column in text_columns(context))
         self._spools: dict[bool, Spool] = defaultdict(lambda: Spool(workspace))
         self._rejects = Spool(workspace)
         self._first_fault: dict[str, str] = {}
@@ -98,7 +100,7 @@ class Loader:
         options = self._options
         if file.remote and file.name == TABLE:
             options = options.model_copy(update={"format": "arrow"})
-        request = Request(file.name, path, options, self._expected, reject)
+        request = Request(file.name, path, options, self._expected, self._texts, reject)
         reader = reader_for(request)
         # Inferring a type takes longer than reading a small file.
         unshown, name = file.size, pa.scalar(file.name, pa.string())
@@ -117,7 +119,8 @@ class Loader:
                 ) from None
             load.rows += len(batch)
             # A batch is about as large as the text that it came from.
-            self._advance(shown := min(batch.get_total_buffer_size(), unshown))
+            shown = min(batch.get_total_buffer_size(), unshown)
+            self._advance(shown)
             unshown -= shown
             self._records_left -= len(batch)
             if self._records_left <= 0:
@@ -135,12 +138,14 @@ class Loader:
         names: list[str] = []
         for index, raw in enumerate(written):
             tidy = unicodedata.normalize("NFC", raw.replace("\0", "").strip()) or f"column{index}"
-            tidy += "_input" * (tidy.lower() in SOURCE_COLUMNS)
+            if tidy.lower() in SOURCE_COLUMNS:
+                tidy += "_input"
             name, copies = self._spellings.setdefault(tidy.casefold(), tidy), 1
             if name in names and name.casefold() in map(str.casefold, self._vital):
                 raise UserError(f"{file.name} has two columns named {name!r}. Rename one of them.")
             while name in names:
-                numbered = f"{tidy}_{(copies := copies + 1)}"
+                copies += 1
+                numbered = f"{tidy}_{copies}"
                 name = self._spellings.setdefault(numbered.casefold(), numbered)
             names.append(name)
         return names

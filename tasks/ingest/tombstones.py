@@ -8,7 +8,7 @@ from textmill.tasks.ingest.columns import describe
 from textmill.tasks.ingest.loading import Loaded
 from textmill.tasks.ingest.remote import TABLE
 from textmill.warehouse.manifest import Load, SourcePart
-from textmill.warehouse.queries import identifier, literal, read_parquet
+from textmill.warehouse.queries import identifier, literal
 from textmill.warehouse.rewriting import blanked
 from textmill.warehouse.store import Store
 from textmill.warehouse.workspace import Workspace
@@ -41,10 +41,10 @@ def drop_forgotten(
         ):
             continue
         for each in source.tombstones:
-            hashes = read_parquet([real.parts / each.hashes.name])
+            hashes = real.scan([each.hashes])
             loaded.parts = drop_records(workspace, loaded.parts, loads, each.columns, hashes)
         if source.erased_rejects:
-            hashes = read_parquet(real.parts / part.name for part in source.erased_rejects)
+            hashes = real.scan(source.erased_rejects)
             loaded.rejects = blanked(
                 workspace, loaded.rejects, "raw", f"md5(raw)::uuid in (from {hashes})"
             )
@@ -60,10 +60,8 @@ def drop_records(
     """The parts without the records whose identity the scan `hashes` has. `loads` count them."""
     kept, by_number = [], {load.number: load for load in loads}
     for part in parts:
-        scan, forgotten = (
-            workspace.scan([part]),
-            f"{identity(part.types, columns)} in (from {hashes})",
-        )
+        scan = workspace.scan([part])
+        forgotten = f"{identity(part.types, columns)} in (from {hashes})"
         counts = f"select load_of(_order), count(*) from {scan} where {forgotten} group by 1"
         if not (dropped := workspace.rows(counts)):
             kept.append(part)
@@ -72,5 +70,6 @@ def drop_records(
             by_number[number].rows -= count
             by_number[number].forgotten += count
         written = workspace.write(f"from {scan} where not {forgotten} order by _order")
-        kept += [describe(workspace, written, part.typed)] if written.rows else []
+        if written.rows:
+            kept.append(describe(workspace, written, part.typed))
     return kept

@@ -13,6 +13,7 @@ from textmill.tasks.monitor.live_metrics import late_labels, measure_live
 from textmill.tasks.monitor.review import stage_review
 from textmill.tasks.planner import watched_version
 from textmill.tasks.retraining import low_metrics
+from textmill.tasks.score.selected import has_texts
 from textmill.warehouse.manifest import Manifest, Monitored, Part
 from textmill.warehouse.rewriting import without
 from textmill.warehouse.workspace import Workspace
@@ -45,11 +46,13 @@ def _monitor(context: Context, workspace: Workspace, manifest: Manifest) -> Outc
             figures, monitored.recent_metrics = measure_live(
                 workspace, objective(), version.version, late
             )
-            notes += [f"{len(late):,} rows in `live_metrics`"] * bool(figures)
+            if figures:
+                notes.append(f"{len(late):,} rows in `live_metrics`")
         monitored.review = _review(context, workspace, manifest, objective)
         notes += [f"{part.rows:,} rows in `review_queue`" for part in monitored.review]
     with workspace.commit() as latest:
-        was_low, latest.monitored = low_metrics(context, latest), monitored
+        was_low = low_metrics(context, latest)
+        latest.monitored = monitored
         if version:
             latest.version(version.version).reports["live_metrics"] = figures
         if not was_low and (low := low_metrics(context, latest)):
@@ -62,6 +65,8 @@ def _review(
 ) -> list[Part]:
     published, before = manifest.published, manifest.monitored
     if manifest.alarms and context.spec.score and published and published.version == manifest.live:
-        return stage_review(context, workspace, manifest, objective())
+        outputs = manifest.version(published.version).output_columns
+        if has_texts(context, published.columns, outputs):
+            return stage_review(context, workspace, manifest, objective())
     queue = before.review if before and before.version == manifest.live else []
     return without(workspace, queue, "text_key in (select text_key from _labelled)")

@@ -8,7 +8,7 @@ from textmill.errors import UserError
 from textmill.progress import log
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
-from textmill.tasks.score.selected import input_columns, select_rows, stored_text_columns
+from textmill.tasks.score.selected import has_texts, input_columns, select_rows, stored_text_columns
 from textmill.tasks.selection import Condition
 from textmill.tasks.upkeep.records import Forgotten
 from textmill.warehouse.manifest import Manifest, Predictions, Published
@@ -59,11 +59,8 @@ class PublishedRows:
 
     def _compare_selections(self, published: Published) -> int | None:
         """Fill `_gone` and `_current`, and return how many rows `score.from` now gives."""
-        context, workspace, version = (
-            self._context,
-            self._workspace,
-            self._after.version(published.version),
-        )
+        context, workspace = self._context, self._workspace
+        version = self._after.version(published.version)
         try:
             if not context.can_read("score", self._after):
                 return None
@@ -99,8 +96,7 @@ class PublishedRows:
         entry.parts = without(
             workspace, entry.parts, "_entry_hash in (select _entry_hash from _erased)"
         )
-        # An older table may name its texts otherwise.
-        with suppress(KeyError):
+        if has_texts(context, entry.columns, outputs):
             texts = stored_text_columns(context, entry.columns, outputs)
             self._execute(
                 f"insert into _live_texts select text_hash({context.text_columns}) "
@@ -160,7 +156,8 @@ class PublishedRows:
                     "_hash not in (select _hash from _rows) "
                     "or _candidate_hash not in (select _hash from _candidates)"
                 )
-            (matches.pairs,), matches.settings = without(self._workspace, [matches.pairs], gone), ""
+            matches.pairs = without(self._workspace, [matches.pairs], gone)[0]
+            matches.settings = ""
 
     def _erase_outputs(self) -> None:
         """Outputs such as entities have pieces of their text."""

@@ -6,18 +6,18 @@ import json
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from textmill.errors import TextmillError, UserError
 from textmill.files import move_into_place, replacing
 from textmill.progress import log
 from textmill.warehouse.catalog import Catalog, Schemas
-from textmill.warehouse.manifest import FORMAT_VERSION, Manifest
+from textmill.warehouse.manifest import FORMAT_VERSION, Manifest, Part
+from textmill.warehouse.queries import read_parquet
 from textmill.warehouse.sharing import no_locks, require_shared_locks
 from textmill.warehouse.views import Views
 
@@ -40,6 +40,10 @@ class Store:
 
     def read(self) -> Manifest:
         return _read(self._manifest) if self.exists else Manifest(name=self.name)
+
+    def scan(self, parts: Iterable[Part]) -> str:
+        """SQL that reads committed parts."""
+        return read_parquet(self.parts / part.name for part in parts)
 
     def schemas(self) -> Schemas:
         """The views of every pipeline in the warehouse."""
@@ -70,9 +74,18 @@ class Store:
             with replacing(self._manifest) as draft:
                 draft.write_text(manifest.model_dump_json(), "utf-8")
             self._refresh_catalog()
-            drafts = [*self.root.glob(".draft-*"), *self.folder.glob(".draft-*")]
-            for path in [*(self.parts / name for name in expired), *drafts]:
-                path.unlink(missing_ok=True)
+            for name in expired:
+                (self.parts / name).unlink(missing_ok=True)
+            self._remove_drafts(grace)
+
+    def _remove_drafts(self, grace: float) -> None:
+        """Those that kills left. A report is written outside of commits, so a new one may live."""
+        for path in self.root.glob(".draft-*"):
+            path.unlink(missing_ok=True)
+        for path in self.folder.glob(".draft-*"):
+            with suppress(FileNotFoundError):
+                if not grace or time.time() - path.stat().st_mtime >= grace:
+                    path.unlink()
 
     def _retire(self, manifest: Manifest, in_use: set[str], grace: float) -> list[str]:
         """Note the parts that nothing refers to, and return those whose grace period is over."""
@@ -191,5 +204,5 @@ def _read(path: Path) -> Manifest:
         if stored["format_version"] > FORMAT_VERSION:
             raise UserError(f"{path.parent} was written by a newer textmill. Upgrade textmill.")
         return Manifest.model_validate(stored)
-    except (json.JSONDecodeError, KeyError, ValidationError) as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise TextmillError(f"The manifest {path} is damaged. Restore it from a backup.") from error

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TextIO, TypeVar
 
@@ -25,6 +26,8 @@ class Request:
     options: Source
     expected_columns: frozenset[str]
     """Case-folded names that the pipeline uses or the source has. They help to find a header."""
+    text_columns: frozenset[str]
+    """Those of them that hold the pipeline's texts."""
     reject: Callable[[int, str, str], None]
     """Takes the line, the reason and the raw text of a record that cannot be used."""
 
@@ -45,7 +48,7 @@ class Request:
             with self.path.open(
                 encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline=""
             ) as file:
-                for _ in zip(range(self.first_line - 1), self.lines_of(file), strict=False):
+                for _ in islice(self.lines_of(file), self.first_line - 1):
                     pass
                 yield file
         except UnicodeError as error:
