@@ -13,22 +13,13 @@ from textmill.tasks.ingest.changes import Changes, find_changes
 from textmill.tasks.planner import plan
 from textmill.tasks.preflight import check_pipeline
 from textmill.tasks.retraining import low_metrics
-from textmill.tasks.runs import KILLED, unfinished
+from textmill.tasks.runs import Run, latest_runs
 from textmill.tasks.score.selected import select_rows
 from textmill.warehouse.manifest import Manifest
-from textmill.warehouse.queries import query
 from textmill.warehouse.reading import open_views
 from textmill.warehouse.workspace import Workspace
 
 _TIME_TO_START = timedelta(hours=1)
-
-
-@dataclass(frozen=True)
-class Run:
-    stage: str
-    started_at: datetime
-    state: str
-    message: str | None
 
 
 @dataclass
@@ -54,7 +45,9 @@ class Health:
 
 def check_health(context: Context) -> Health:
     spec, manifest, now = context.spec, context.store.read(), datetime.now(UTC)
-    health, latest = Health(drift=manifest.alarms), _latest_runs(context)
+    with open_views(context.store) as views:
+        latest = latest_runs(context.store, views)
+    health = Health(drift=manifest.alarms)
     health.running = [run.stage for run in latest if run.state == "running"]
     health.last_run = latest[0] if latest else None
     health.last_error = next((run for run in latest if run.state in ("failed", "killed")), None)
@@ -66,7 +59,8 @@ def check_health(context: Context) -> Health:
         changes = {name: find_changes(context, name, manifest) for name in spec.sources}
         health.backlog_files = sum(len(each.new) + len(each.edited) for each in changes.values())
         health.problems += _stale_sources(context, changes, now)
-        health.problems += [] if health.running else _missed_tick(context, manifest, changes, now)
+        if not health.running:
+            health.problems += _missed_tick(context, manifest, changes, now)
         health.backlog_rows = _backlog(context, manifest)
         if health.out_of_date and "ingest" not in health.out_of_date and context.store.exists:
             with suppress(PermissionError):
@@ -76,18 +70,6 @@ def check_health(context: Context) -> Health:
         health.backlog_rows = None
     health.problems += _unmended(latest, health.out_of_date)
     return health
-
-
-def _latest_runs(context: Context) -> list[Run]:
-    """Each stage's last one in each state, the latest first."""
-    with open_views(context.store) as views:
-        rows = views.sql(query("latest_runs")).fetchall()
-    runs = [Run(stage, datetime.fromtimestamp(start, UTC), *rest) for stage, start, *rest in rows]
-    with suppress(PermissionError):
-        for each in unfinished(context.store):
-            state = ("running", None) if each.alive else ("killed", KILLED)
-            runs.append(Run(each.stage, each.started_at, *state))
-    return sorted(runs, key=lambda run: run.started_at, reverse=True)
 
 
 def _unmended(latest: list[Run], due: list[str]) -> Iterator[str]:

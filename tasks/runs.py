@@ -14,6 +14,7 @@ from textmill.errors import TextmillError
 from textmill.tasks.alerts import raise_alert
 from textmill.tasks.context import Context, Outcome
 from textmill.warehouse.compaction import append_rows
+from textmill.warehouse.database import Connection
 from textmill.warehouse.queries import literal, query
 from textmill.warehouse.store import Store
 from textmill.warehouse.workspace import Workspace
@@ -22,7 +23,15 @@ KILLED = "the process was killed, or its machine went down"
 
 
 @dataclass(frozen=True)
-class Unfinished:
+class Run:
+    stage: str
+    started_at: datetime
+    state: str
+    message: str | None
+
+
+@dataclass(frozen=True)
+class _Unfinished:
     stage: str
     started_at: datetime
     alive: bool
@@ -35,18 +44,36 @@ def running(store: Store, stage: str) -> Iterator[None]:
         yield
 
 
-def unfinished(store: Store) -> list[Unfinished]:
+def _unfinished(store: Store) -> list[_Unfinished]:
     found = []
     for marker, alive in store.claims("running").items():
         stage, _, nanoseconds = marker.name.partition("-")
         started_at = datetime.fromtimestamp(int(nanoseconds) / 1e9, UTC)
-        found.append(Unfinished(stage, started_at, alive, marker))
+        found.append(_Unfinished(stage, started_at, alive, marker))
     return found
+
+
+def latest_runs(store: Store, views: Connection) -> list[Run]:
+    """Each stage's last one in each state, the latest first."""
+    rows = views.sql(query("latest_runs")).fetchall()
+    runs = [Run(stage, datetime.fromtimestamp(start, UTC), *rest) for stage, start, *rest in rows]
+    with suppress(PermissionError):
+        for each in _unfinished(store):
+            state = ("running", None) if each.alive else ("killed", KILLED)
+            runs.append(Run(each.stage, each.started_at, *state))
+    return sorted(runs, key=lambda run: run.started_at, reverse=True)
+
+
+def last_of_each_stage(latest: list[Run]) -> list[Run]:
+    last: dict[str, Run] = {}
+    for run in latest:
+        last.setdefault(run.stage, run)
+    return list(last.values())
 
 
 def record_killed(context: Context) -> None:
     """Call it with a lock that lets one process in."""
-    for run in unfinished(context.store):
+    for run in _unfinished(context.store):
         if not run.alive:
             record(context, run.stage, run.started_at, None, "killed", Outcome(KILLED))
             shutil.rmtree(run.marker, ignore_errors=True)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from textmill.tasks.context import Context
+from textmill.tasks.runs import last_of_each_stage, latest_runs
 from textmill.tasks.standing import Standing, standing_of
-from textmill.warehouse.queries import literal, query
+from textmill.warehouse.queries import literal
 from textmill.warehouse.reading import open_views
 
 
@@ -19,6 +20,7 @@ class Status:
     model_folder: Path | None
     task: str | None
     engine: str | None
+    """The first on a CPU that the file's `fidelity` allows."""
     metrics: dict[str, dict[str, float]]
     """Of the live version, by split and name."""
     standing: Standing | None
@@ -39,7 +41,8 @@ def status(context: Context) -> Status:
         figures = "select split, metric, value from metrics where version = "
         measured = views.sql(figures + literal(manifest.live)).fetchall()
         standing = standing_of(views, manifest.live) if manifest.live else None
-        failures = views.sql(query("last_failure")).fetchall()
+        last_runs = last_of_each_stage(latest_runs(store, views))
+    failures = [f"{run.stage}: {run.message}" for run in last_runs if run.state == "failed"]
     for split, metric, value in measured:
         metrics.setdefault(split, {})[metric] = value
     published = manifest.published
@@ -49,7 +52,7 @@ def status(context: Context) -> Status:
         rejects=sum(part.rows for source in manifest.sources.values() for part in source.rejects),
         live_version=manifest.live,
         model_folder=store.folder / live.folder if live else None,
-        engine=live.engines[0] if live else None,
+        engine=context.engines_of(live)[0] if live else None,
         task=live.task if live else None,
         metrics=metrics,
         standing=standing,
@@ -57,5 +60,5 @@ def status(context: Context) -> Status:
         unsure_below=published.unsure_below.get(published.version) if published else None,
         matches=published.matches.pairs.rows if published and published.matches else None,
         predictions=sum(part.rows for part in published.parts) if published else None,
-        last_failure=failures[0][0] if failures else None,
+        last_failure=failures[0] if failures else None,
     )

@@ -70,3 +70,9 @@ def test_run_scores_whatever_is_wrong_with_training(trained, query):
         trained.configure(sources=sources, train={"from": query}).run()
     assert trained.value("select count(*) from predictions") == 801
     assert not trained.pipeline.health().healthy
+
+
+def test_status_shows_the_engine_that_a_stricter_fidelity_leaves(trained):
+    assert trained.pipeline.status().engine == "onnx-int8"
+    pipeline = trained.configure(export={"fidelity": "exact"})
+    assert pipeline.status().engine == pipeline.predict("win")["engine"][0].as_py() == "onnx-fp32"

@@ -10,8 +10,8 @@ def export(subject: Subject) -> Iterator[Chart | Table]:
     version = subject.version
     rows: Points = [
         ["fidelity", version.fidelity],
-        ["engines, the first in use", ", ".join(version.engines)],
-        ["rows checked against fp32", version.check.rows],
+        ["engines, the first in use", ", ".join(subject.context.engines_of(version))],
+        ["rows checked against fp32 at export", version.check.rows],
         ["same answer", version.check.same_answer],
         ["mean difference", version.check.mean_difference],
     ]
