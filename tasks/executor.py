@@ -58,11 +58,9 @@ def has_night_to_save(context: Context, goal: Goal) -> bool:
 class _Execution:
     def __init__(self, context: Context, goal: Goal, wrap: Wrap) -> None:
         self._context, self._goal, self._wrap = context, goal, wrap
-        self._stages, self.started, self.done = (
-            stages_of(context, goal),
-            set[Stage](),
-            list[StageRun](),
-        )
+        self._stages = stages_of(context, goal)
+        self.started: set[Stage] = set()
+        self.done: list[StageRun] = []
 
     def reach(self) -> None:
         context = self._context
@@ -105,7 +103,7 @@ class _Execution:
 
     def _ingest(self) -> None:
         with self._context.store.lock("ingest"):
-            runs.record_killed(self._context)
+            runs.record_earlier_kills(self._context)
             # Another run may have stored files that an earlier listing lacks.
             self._context.listings.clear()
             self._run_if_due("ingest")
@@ -114,12 +112,24 @@ class _Execution:
     def _update_model_and_table(self) -> None:
         if any(map(self._is_due, _MODEL_STAGES)):
             can_score = "score" in self._stages and self._context.store.read().live is not None
+            if can_score and runs.was_killed(self._context.store, _MODEL_STAGES):
+                self._score_first()
             if not self._update_model(wait=not can_score):
                 log.info("another run is training, so the live model scores first")
                 self._run_if_due("score", "deliver")
                 if self._goal == "run":
                     self._update_model(wait=True)
         self._run_if_due("score", "deliver")
+
+    def _score_first(self) -> None:
+        """What was killed once may be killed each time, and leaves no chance to save the night."""
+        log.info("the last training or export was killed, so the live model scores first")
+        try:
+            self._run_if_due("score", "deliver")
+        except TextmillError as error:
+            # The new model may be what mends this, and scoring is tried again after it.
+            log.warning("%s", error)
+        self._monitor()
 
     def _update_model(self, wait: bool) -> bool:
         with self._context.store.lock("train", wait) as held:
@@ -147,6 +157,12 @@ def _run(stage: Stage, context: Context, goal: Goal) -> StageRun:
             outcome = module.run(context, *arguments)
         except Exception as error:
             runs.record_failure(context, stage, started_at, error)
+            raise
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
+            # Within a flow, Prefect turns SIGTERM into an exception, so no marker stays.
+            runs.record_kill(context, stage, started_at)
             raise
         run = StageRun(stage, time.monotonic() - start, outcome)
         runs.record(context, stage, started_at, run.seconds, "completed", outcome)

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,6 +16,7 @@ from textmill.tasks.context import Context, Outcome
 from textmill.warehouse.compaction import append_rows
 from textmill.warehouse.database import Connection
 from textmill.warehouse.queries import literal, query
+from textmill.warehouse.reading import open_views
 from textmill.warehouse.store import Store
 from textmill.warehouse.workspace import Workspace
 
@@ -71,12 +72,23 @@ def last_of_each_stage(latest: list[Run]) -> list[Run]:
     return list(last.values())
 
 
-def record_killed(context: Context) -> None:
+def was_killed(store: Store, stages: Container[str]) -> bool:
+    """Whether the last run of any of these stages was."""
+    with open_views(store) as views:
+        last = last_of_each_stage(latest_runs(store, views))
+    return any(run.stage in stages and run.state == "killed" for run in last)
+
+
+def record_earlier_kills(context: Context) -> None:
     """Call it with a lock that lets one process in."""
     for run in _unfinished(context.store):
         if not run.alive:
-            record(context, run.stage, run.started_at, None, "killed", Outcome(KILLED))
+            record_kill(context, run.stage, run.started_at)
             shutil.rmtree(run.marker, ignore_errors=True)
+
+
+def record_kill(context: Context, stage: str, started_at: datetime) -> None:
+    record(context, stage, started_at, None, "killed", Outcome(KILLED))
 
 
 def record_failure(context: Context, stage: str, started_at: datetime, error: Exception) -> None:

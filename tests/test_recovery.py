@@ -2,12 +2,50 @@
 
 import json
 import shutil
+import sys
+import time
 
 import pytest
 import tiny
 from project import stages
 
 from textmill import TextmillError, UserError
+from textmill.spec.load import PipelineFile
+from textmill.tasks.context import Context
+from textmill.tasks.executor import execute
+
+NEW_SETTINGS = {
+    "train": {"train": {"from": "labelled", "epochs": 1}},
+    "export": {"export": {"fidelity": "exact"}},
+}
+
+
+def run_until_terminated(project, stage, goal, monkeypatch):
+    """As in a flow, where SIGTERM is an exception that is no `Exception`."""
+    monkeypatch.setattr(f"textmill.tasks.{stage}.stage.run", sys.exit)
+    with pytest.raises(SystemExit):
+        execute(Context(PipelineFile.read(project.file)), goal)
+
+
+@pytest.mark.parametrize(("stage", "goal"), [("train", "run"), ("export", "score")])
+def test_a_stage_that_is_killed_each_time_does_not_starve_scoring(
+    trained, monkeypatch, stage, goal
+):
+    trained.configure(**NEW_SETTINGS[stage])
+    run_until_terminated(trained, stage, goal, monkeypatch)
+    for night in (2, 3):
+        trained.write(f"inbox/{night}.csv", f"text\nwin {night} prizes\n")
+        run_until_terminated(trained, stage, goal, monkeypatch)
+        assert trained.value("select count(*) from predictions") == 799 + night
+
+
+def test_a_live_model_that_cannot_score_first_does_not_hold_up_the_next(trained, monkeypatch):
+    (trained.stored / "running" / f"train-{time.time_ns()}").mkdir(parents=True)
+    shutil.rmtree(trained.pipeline.status().model_folder)
+    trained.write("inbox/2.csv", "text\nwin a prize\n")
+    run_until_terminated(trained, "train", "run", monkeypatch)
+    last = trained.rows("select stage, state from runs order by started_at desc limit 2")
+    assert last == [("train", "killed"), ("score", "failed")]
 
 
 def test_a_failed_training_does_not_cost_the_night(trained):
