@@ -29,12 +29,11 @@ class Tokens:
             self.cache.add(self._tokenized(tokenizer))
 
     def _tokenized(self, tokenizer: Tokenizer) -> Iterator[pa.RecordBatch]:
-        encode, size = tokenizer.encode, _CHUNK_ROWS
-        if tokenizer.rules.outputs_per == "mask":
-            encode, size = tokenizer.encode_documents, _CHUNK_DOCUMENTS
+        size = _CHUNK_DOCUMENTS if tokenizer.trains_on_documents else _CHUNK_ROWS
         with track("tokenize", self.computed) as advance:
             for batch in self._workspace.connection.sql("from _uncached").to_arrow_reader(size):
-                yield encode(text_rows(batch)).append_column("text_hash", batch["text_hash"])
+                tokens = tokenizer.encode_examples(text_rows(batch))
+                yield tokens.append_column("text_hash", batch["text_hash"])
                 advance(len(batch))
 
     def examples(self, split: str) -> Examples:

@@ -46,10 +46,7 @@ def measure(context: Context, version: Version, rows: pa.Table) -> Evaluation:
 
 
 def _features(scorer: Scorer, rows: pa.Table, columns: list[str]) -> Features:
-    tokenizer = scorer.tokenizer
-    encode = (
-        tokenizer.encode_documents if tokenizer.rules.outputs_per == "mask" else tokenizer.encode
-    )
+    encode = scorer.tokenizer.encode_examples
     texts = rows.select(columns).rename_columns(["text", "text_pair"][: len(columns)])
     batches = [
         TokenBatch.from_arrow(encode(text_rows(each))) for each in texts.to_batches(_ROWS_AT_ONCE)

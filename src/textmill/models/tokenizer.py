@@ -97,6 +97,14 @@ class Tokenizer:
         firsts, ends = words_of(marks, whole_links=True)
         return list(zip(marks["start"][firsts].tolist(), ends.tolist(), strict=True))[:most]
 
+    @property
+    def trains_on_documents(self) -> bool:
+        return self.rules.outputs_per == "mask"
+
+    def encode_examples(self, rows: Sequence[Row]) -> pa.RecordBatch:
+        """As training and evaluation take them."""
+        return self.encode_documents(rows) if self.trains_on_documents else self.encode(rows)
+
     def encode_documents(self, rows: Sequence[Row]) -> pa.RecordBatch:
         """Whole texts with no special tokens. The mark `sentence` is 1 where one starts."""
         preparation, rules = self._preparation, self.rules
