@@ -1,6 +1,7 @@
 """The export stage: turn weights into a model version, or give a waiting one a faster graph."""
 
 import shutil
+from pathlib import Path
 
 from textmill.models.fidelity import LEAST_CHECK_ROWS
 from textmill.models.folder import INT8, STUDENT, TORCH, ModelInfo
@@ -8,6 +9,7 @@ from textmill.models.objectives import objective_class
 from textmill.tasks import addresses, base
 from textmill.tasks.context import Context, Outcome
 from textmill.tasks.export.rows import pick_rows
+from textmill.warehouse.manifest import Version
 from textmill.warehouse.workspace import Workspace
 
 _ALLOWED = {"exact": [], "high": [INT8], "fast": [INT8, STUDENT]}
@@ -24,7 +26,7 @@ def run(context: Context) -> Outcome:
         base.fetch(context)
     manifest = store.read()
     weights = manifest.weights if context.spec.train else None
-    waiting = addresses.wanted_version(context, manifest)
+    version = waiting = addresses.wanted_version(context, manifest)
     with Workspace.open(store) as workspace:
         rows = pick_rows(context, workspace, manifest, weights.training_set if weights else None)
         wanted = [] if always_exact else _ALLOWED[context.spec.export.fidelity]
@@ -33,43 +35,46 @@ def run(context: Context) -> Outcome:
         last_try = waiting.rows_at_last_student if waiting else 0
         suffice = {INT8: rows.suffice_for_int8, STUDENT: rows.suffice_for_a_student(last_try)}
         to_try = {each for each in wanted if suffice[each]}
-        if waiting and not to_try:
-            version = waiting
-        else:
-            # This loads torch, which a night that still has too few rows does without.
+        # These load torch, which a night that still has too few rows does without.
+        gains = None
+        if not version:
             from textmill.tasks.export.version import make_version
 
             version = make_version(context, workspace, manifest, rows, to_try)
+        elif to_try:
+            from textmill.tasks.export.version import add_engines
+
+            gains = add_engines(context, workspace, manifest, rows, to_try, version)
         wanted = [] if TORCH in version.engines else wanted
         with workspace.commit() as latest:
             if not waiting:
                 latest.versions.append(version)
             # A scoring run may have stored outputs meanwhile, so only export's own fields are set.
             stored = latest.version(version.version)
-            if waiting and version is not waiting:
-                gained = [each for each in version.engines if each in to_try]
-                stored.engines = list(dict.fromkeys([*gained, *stored.engines]))
-                stored.check = version.check
-                stored.speeds |= version.speeds
-                stored.reports |= version.reports
-                stored.references += version.references
+            if gains:
+                gains.add_to(stored)
             stored.has_tried_int8 |= INT8 in to_try
             waits = set(wanted) - to_try
             if STUDENT in to_try:
                 stored.rows_at_last_student = len(rows.unseen)
-                waits |= {STUDENT} - set(version.engines) if rows.may_grow else set()
+                if rows.may_grow and STUDENT not in stored.engines:
+                    waits.add(STUDENT)
             stored.awaits_rows = addresses.scoring_inputs(context, manifest) if waits else None
             if weights and latest.weights:
                 latest.weights.folder = version.folder
     if weights:
         shutil.rmtree(store.folder / "training" / weights.fingerprint, ignore_errors=True)
+    summary = _summary(store.folder / stored.folder, stored, wanted, to_try)
+    return Outcome(summary, rows_in=len(rows.unseen))
+
+
+def _summary(folder: Path, version: Version, wanted: list[str], tried: set[str]) -> str:
     notes = [
-        (_MISSED if each in to_try else _WAITS)[each]
+        (_MISSED if each in tried else _WAITS)[each]
         for each in wanted
         if each not in version.engines
     ]
     engine = version.engines[0]
-    if engine == STUDENT and (student := ModelInfo.read(store.folder / version.folder).student):
+    if engine == STUDENT and (student := ModelInfo.read(folder).student):
         engine += f" for about {student.share:.0%} of the work, and {version.engines[1]}"
-    summary = "; ".join([f"version {version.version} runs on {engine}: {version.check}", *notes])
-    return Outcome(summary, rows_in=len(rows.unseen))
+    return "; ".join([f"version {version.version} runs on {engine}: {version.check}", *notes])
