@@ -147,6 +147,7 @@ def test_the_model_card_has_data_settings_metrics_and_limits_but_no_text(studied
         "## Limits",
     ):
         assert expected in card
+    assert r"\$x\$ \&amp;" in card
     assert "<script>" not in card and not any(
         text in card for text in studied.column("select text from labelled")
     )

@@ -24,8 +24,10 @@ def write_card(
         return workspace.rows(f"select {columns} from {workspace.scan(parts)}") if parts else []
 
     settings, splits, checks = dict(version.settings), [], {}
+    # A version of the warehouse's first format has no settings.
+    if train := settings.get("train"):
+        settings["train"] = {key: each for key, each in train.items() if key not in _QUERIES}
     if weights:
-        settings["train"] = {k: v for k, v in settings["train"].items() if k not in _QUERIES}
         examples = workspace.scan(weights.training_set.examples)
         splits = workspace.rows(
             f"select split, count(*) from {examples} group by 1 order by 2 desc, 1"
@@ -38,7 +40,7 @@ def write_card(
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    templates.filters["text"] = lambda value: re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", str(value))
+    templates.filters["text"] = _as_text
     card = templates.get_template("card.md.jinja").render(
         name=context.spec.name,
         version=version,
@@ -52,3 +54,8 @@ def write_card(
     )
     with replacing(folder / "README.md") as draft:
         draft.write_text(card, "utf-8")
+
+
+def _as_text(value: object) -> str:
+    """For the middle of a line of Markdown. Hubs also read `$` as mathematics."""
+    return re.sub(r"([\\`*_|<>\[\]&~$])", r"\\\1", " ".join(str(value).split()))
