@@ -52,7 +52,8 @@ class Builder:
     def __init__(self, network: Network, folder: Path) -> None:
         self._network, self._folder, self.speeds = network, folder, Speeds()
         self._info = info = ModelInfo.read(folder)
-        self._rules, self._texts = info.tokenization, probe_texts(info.tokenization)
+        self._rules = info.tokenization
+        self._texts = info.probes.texts if info.probes else probe_texts(self._rules)
         self.tokenizer = Tokenizer.load(folder, info.tokenization)
         self.objective = objective_class(info.task)(info, self.tokenizer)
         self._probe_tokens = self.tokenizer.encode(self._texts)
@@ -69,7 +70,8 @@ class Builder:
             for path in self._folder.glob("model*.onnx*"):
                 path.unlink()
             shipped = Shipped([TORCH], Tally(rows=len(self._probes)))
-        self._store_probes(shipped.engines)
+        kept = earlier.engines if earlier else []
+        self._store_probes([name for name in shipped.engines if name not in kept])
         return shipped
 
     def _graphs(self, samples: Samples, try_int8: bool, shipped: Shipped | None) -> Shipped:
@@ -138,9 +140,10 @@ class Builder:
         outputs = self._network.reference_outputs(self._probes, self._rules, lambda _: None)
         return pa.table(self.objective.decode(outputs, self._probes, self._texts))
 
-    def _store_probes(self, engines: list[str]) -> None:
-        outputs = {}
-        for name in engines:
+    def _store_probes(self, new_engines: list[str]) -> None:
+        """Outputs that are already stored stay, or a graph that has changed since would pass."""
+        outputs = dict(self._info.probes.outputs) if self._info.probes else {}
+        for name in new_engines:
             with new_engine(self._folder, name) as engine:
                 outputs[name] = engine.run(self._probes)[:, :_PROBE_OUTPUTS].tolist()
         ids = self._probe_tokens["ids"].to_pylist()
