@@ -4,10 +4,13 @@ import json
 import shutil
 import sys
 import time
+import zipfile
+from pathlib import Path
 
 import pytest
 import tiny
-from project import stages
+from project import Project, stages
+from safetensors.numpy import load_file, save_file
 
 from textmill import TextmillError, UserError
 from textmill.spec.load import PipelineFile
@@ -72,6 +75,50 @@ def test_a_new_export_does_not_hide_a_changed_tokenizer(trained):
         trained.pipeline.predict("win")
     assert stages(trained.pipeline.run()) == ["train", "export", "promote", "score"]
     assert trained.column("select distinct model_version from predictions") == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("tokenizer.json", "{", "missing or damaged .its tokenizer"),
+        ("preparation/recipe.json", "{", "missing or damaged .its tokenizer"),
+        ("textmill.json", "[]", "missing or damaged .textmill.json"),
+        ("textmill.json", '{"format_version": 99}', "newer textmill"),
+        ("model.onnx.data", "", "Cannot load"),
+    ],
+)
+def test_a_damaged_file_of_a_model_is_explained(trained, name, content, message):
+    trained.write(trained.stored / "models/v1" / name, content)
+    with pytest.raises(TextmillError, match=message):
+        trained.pipeline.predict("win")
+
+
+def test_a_new_export_does_not_hide_damaged_weights(trained):
+    (head,) = trained.stored.glob("models/v1/*_Dense/model.safetensors")
+    pipeline = trained.configure(export={"fidelity": "exact"})
+    save_file({name: -each for name, each in load_file(head).items()}, head)
+    with pytest.raises(TextmillError, match="weights no longer give the outputs"):
+        pipeline.score()
+    head.write_bytes(b"")
+    with pytest.raises(TextmillError, match="missing or damaged"):
+        pipeline.score()
+
+
+def test_a_version_of_the_first_format_gains_int8_and_keeps_its_probe_outputs(tmp_path):
+    with zipfile.ZipFile(Path(__file__).parent / "stored/format-1.zip") as archive:
+        archive.extractall(tmp_path)
+    project = Project(tmp_path)
+    path = project.stored / "models/v2/textmill.json"
+    info = json.loads(path.read_text())
+    stored = info["probes"]["outputs"]
+    # As if this graph had changed since its export.
+    stored["onnx-portable"][0][0] += 5
+    path.write_text(json.dumps(info))
+    texts = [text for text, _ in tiny.labelled_rows(1400)[700:]]
+    project.write_csv("inbox/2.csv", "id,text", enumerate(texts, 1000))
+    assert stages(project.pipeline.score()) == ["ingest", "export", "score", "monitor"]
+    outputs = json.loads(path.read_text())["probes"]["outputs"]
+    assert outputs.pop("onnx-int8") and outputs == stored
 
 
 def test_a_model_with_no_graph_scores_with_pytorch(project, tmp_path):

@@ -14,11 +14,11 @@ from textmill.fingerprint import fingerprint
 from textmill.models.batch import TokenBatch
 from textmill.models.cascade import Cascade
 from textmill.models.examples import Examples
-from textmill.models.folder import INT8, STUDENT, TORCH, ModelInfo
+from textmill.models.folder import INT8, STUDENT, TORCH, ModelInfo, explaining_damage
 from textmill.models.network import Network
 from textmill.models.objectives import learner_class
 from textmill.models.pretrained import Pretrained
-from textmill.models.scorer import Scorer, same_tokens
+from textmill.models.scorer import Scorer
 from textmill.models.threads import limit_library_threads
 from textmill.models.tokenizer import Tokenizer, text_rows
 from textmill.tally import Tally
@@ -28,7 +28,7 @@ from textmill.tasks.context import Context
 from textmill.tasks.export.baselines import measure_baselines
 from textmill.tasks.export.build import Builder, Shipped
 from textmill.tasks.export.card import write_card
-from textmill.tasks.export.probes import with_outputs
+from textmill.tasks.export.probes import require_unchanged, with_outputs
 from textmill.tasks.export.reports import measure
 from textmill.tasks.export.rows import RealRows
 from textmill.tasks.export.samples import Samples, divide, with_student
@@ -189,10 +189,11 @@ def _copy_snapshots(root: Path, weights: Weights, folder: Path) -> None:
 
 
 def _open_own(folder: Path) -> tuple[Pretrained, Network, ModelInfo]:
-    info, pretrained = ModelInfo.read(folder), Pretrained(folder, str(folder))
-    network = learner_class(info.task).load(pretrained, info)
-    if info.probes:
-        same_tokens(pretrained.tokenizer(info.tokenization), info.probes, folder)
+    info = ModelInfo.read(folder)
+    with explaining_damage(folder, "its PyTorch model"):
+        pretrained = Pretrained(folder, str(folder))
+        network = learner_class(info.task).load(pretrained, info)
+    require_unchanged(network, folder, info)
     return pretrained, network, info
 
 

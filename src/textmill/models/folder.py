@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from textmill.errors import TextmillError, UserError
 from textmill.files import replacing
@@ -33,6 +36,25 @@ def graph_path(folder: Path, engine: str) -> Path:
     return folder / f"model.{variant}onnx"
 
 
+def damaged(folder: Path, cause: str) -> TextmillError:
+    return TextmillError(
+        f"The model in {folder} is missing or damaged ({cause}). Restore it from a backup, or "
+        "delete that folder and `textmill run` makes a new model."
+    )
+
+
+@contextmanager
+def explaining_damage(folder: Path, what: str) -> Iterator[None]:
+    """For reading a folder that textmill wrote."""
+    try:
+        yield
+    except (TextmillError, PermissionError, MemoryError, ImportError):
+        raise
+    except Exception as error:  # `tokenizers` raises no narrower kind.
+        cause = str(error).partition("\n")[0]
+        raise damaged(folder, f"{what}: {cause}") from error
+
+
 class Probes(BaseModel):
     """Made-up texts, with the tokens and outputs that they gave at export."""
 
@@ -40,6 +62,10 @@ class Probes(BaseModel):
     ids: list[list[int]]
     outputs: dict[str, list[list[float]]]
     """By engine."""
+
+    @property
+    def exact_outputs(self) -> list[list[float]]:
+        return next(each for name, each in self.outputs.items() if name not in INEXACT)
 
 
 class StudentInfo(BaseModel):
@@ -92,16 +118,13 @@ class ModelInfo(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> ModelInfo:
-        try:
-            info = cls.model_validate_json((folder / INFO_FILE).read_bytes())
-        except (FileNotFoundError, ValidationError):
-            raise TextmillError(
-                f"The model in {folder} is missing or damaged. Restore it from a backup, or delete "
-                "that folder and `textmill run` makes a new model."
-            ) from None
-        if info.format_version > FORMAT_VERSION:
-            raise UserError(f"The model in {folder} was written by a newer textmill. Upgrade it.")
-        return info
+        with explaining_damage(folder, INFO_FILE):
+            stored = json.loads((folder / INFO_FILE).read_bytes())
+            if stored.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+                raise UserError(
+                    f"The model in {folder} was written by a newer textmill. Upgrade it."
+                )
+            return cls.model_validate(stored)
 
     def write(self, folder: Path) -> None:
         with replacing(folder / INFO_FILE) as draft:

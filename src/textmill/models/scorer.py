@@ -1,6 +1,7 @@
 """An exported model folder, ready to score."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import cast
@@ -14,7 +15,15 @@ from textmill.models.backends import Row
 from textmill.models.batch import TokenBatch
 from textmill.models.cascade import Cascade
 from textmill.models.engine import Engine
-from textmill.models.folder import INEXACT, ON_GPU, STUDENT, TORCH, ModelInfo, Probes
+from textmill.models.folder import (
+    INEXACT,
+    ON_GPU,
+    STUDENT,
+    TORCH,
+    ModelInfo,
+    Probes,
+    explaining_damage,
+)
 from textmill.models.gpu import gpu_for
 from textmill.models.objectives import objective_class
 from textmill.models.onnx_engine import OnnxEngine
@@ -43,9 +52,10 @@ def new_engine(folder: Path, name: str, threads: int | None = None) -> Engine:
     if TORCH not in name:
         return OnnxEngine(folder, name, gpu, threads)
     # By name, so that scoring with any other engine loads no torch.
-    return cast(
-        Engine, import_module("textmill.models.torch_engine").TorchEngine(folder, name, gpu)
-    )
+    engine_class = import_module("textmill.models.torch_engine").TorchEngine
+    # A GPU's errors say nothing of the folder.
+    with nullcontext() if gpu else explaining_damage(folder, "its weights"):
+        return cast(Engine, engine_class(folder, name, gpu))
 
 
 class Scorer:
@@ -69,11 +79,8 @@ class Scorer:
                 )
             elif name == STUDENT:
                 assert self.objective.info.student
-                full, threshold = (
-                    self.open_engine(candidates[place + 1 :]),
-                    self.objective.info.student.threshold,
-                )
-                return Cascade(engine, full, self.objective, threshold)
+                full = self.open_engine(candidates[place + 1 :])
+                return Cascade(engine, full, self.objective, self.objective.info.student.threshold)
             else:
                 return engine
         raise TextmillError(f"No graph in {self._folder} gives the outputs that it gave at export.")
@@ -92,12 +99,10 @@ class Scorer:
 
     def _repeats_probes(self, name: str, engine: Engine) -> bool:
         # Export has no GPU, so such an engine is held to the outputs of fp32.
-        like = (
-            next(each for each in self._probes.outputs if each not in INEXACT)
-            if name in ON_GPU
-            else name
+        probes = self._probes
+        stored = np.array(
+            probes.exact_outputs if name in ON_GPU else probes.outputs[name], np.float32
         )
-        stored = np.array(self._probes.outputs[like], np.float32)
         tokens = TokenBatch.from_arrow(self._probe_tokens)
         outputs = engine.run(tokens)[:, : stored.shape[1]]
         if name in INEXACT:

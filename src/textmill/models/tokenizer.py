@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from textmill.models.backends import Backend, Encoded, PythonBackend, Row, RustBackend
 from textmill.models.batch import Ints, TokenBatch, offsets_of
-from textmill.models.folder import Tokenization
+from textmill.models.folder import Tokenization, explaining_damage
 from textmill.models.preparation import Preparation
 from textmill.models.words import mark_words, words_of
 
@@ -52,12 +52,13 @@ class Tokenizer:
     @classmethod
     def load(cls, folder: Path, rules: Tokenization) -> Tokenizer:
         """The tokenizer of a folder that textmill wrote."""
-        if (definition := folder / "tokenizer.json").exists():
-            return cls._from_definition(definition.read_text("utf-8"), folder, rules)
-        from transformers import AutoTokenizer
+        with explaining_damage(folder, "its tokenizer"):
+            if (definition := folder / "tokenizer.json").exists():
+                return cls._from_definition(definition.read_text("utf-8"), folder, rules)
+            from transformers import AutoTokenizer
 
-        saved = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return cls.from_transformers(saved, folder, rules)
+            saved = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            return cls.from_transformers(saved, folder, rules)
 
     @cached_property
     def pieces(self) -> list[str]:
