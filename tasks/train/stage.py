@@ -62,9 +62,8 @@ def _search(own: Prepared, folder: Path) -> tuple[Trained, Job, Prepared]:
 
     settings = own.job.settings.search
     assert settings
-    # A wrong name shows now, and not hours later.
-    bases = {str(own.job.spec.model): own} | {
-        name: own.starting_from(name) for name in settings.model
-    }
+    bases = {str(own.job.spec.model): own}
+    # A wrong name shows now, and not hours later. The pipeline's own model keeps its revision.
+    bases |= {name: own.starting_from(name) for name in settings.model if name not in bases}
     trained, job = run_search({name: each.job for name, each in bases.items()}, settings, folder)
     return trained, job, bases[str(job.spec.model)]
