@@ -21,6 +21,18 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _MODEL_FUNCTIONS = {"predict", "predict_all"}
+_CALL = re.compile(rb'"?(\w+)"?\s*\(')
+# As in scoring, a list of words is those words with spaces between them.
+_AS_TEXT = (
+    "if(typeof({0}) = 'VARCHAR[]', array_to_string(try_cast({0} as varchar[]), ' '), {0}::varchar)"
+)
+
+
+def _functions_called(sql: str) -> set[str]:
+    # DuckDB gives the tokens' places in bytes.
+    encoded = sql.encode()
+    calls = (_CALL.match(encoded, start) for start, _ in duckdb.tokenize(sql))
+    return {call[1].decode().lower() for call in calls if call}
 
 
 class Session:
@@ -32,11 +44,7 @@ class Session:
 
     def ask(self, sql: str) -> duckdb.DuckDBPyRelation | None:
         """Read the result within `explained_errors`."""
-        names = (
-            re.match(r'"?(\w+)"?\s*\(', sql.encode()[start:].decode())
-            for start, _ in duckdb.tokenize(sql)
-        )
-        called = {each[1].lower() for each in names if each}
+        called = _functions_called(sql)
         if called & _MODEL_FUNCTIONS and not self._model_version:
             self._define_model()
         if called & _MODEL_FUNCTIONS and "nearest_neighbours" in called:
@@ -73,7 +81,7 @@ class Session:
             type=duckdb.func.PythonUDFType.ARROW,
             null_handling=duckdb.func.FunctionNullHandling.SPECIAL,
         )
-        names, texts = ", ".join(inputs), ", ".join(f"{name}::varchar" for name in inputs)
+        names, texts = ", ".join(inputs), ", ".join(map(_AS_TEXT.format, inputs))
         self._connection.execute(
             f"create temp macro predict_all({names}) as _predict({texts});"
             f"create temp macro predict({names}) as _predict({texts}).{main}"

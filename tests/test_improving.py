@@ -1,6 +1,7 @@
 """The search, the learning curve, trackers, and the model in SQL."""
 
 import core
+import duckdb
 import pytest
 
 from textmill import UserError
@@ -8,6 +9,7 @@ from textmill.models.team import Team
 from textmill.spec.training import Search
 from textmill.tasks.train import search
 from textmill.tasks.train.training import train
+from textmill.warehouse.queries import query
 
 
 def test_the_search_ships_its_best_trial_and_is_not_repeated(studied, encoder):
@@ -101,6 +103,7 @@ def test_predict_in_sql_gives_the_published_answers(trained, textmill):
     assert trained.rows("select predict(null), predict_all(' ').status, 'predict(' as a") == [
         (None, "empty", "predict(")
     ]
+    assert trained.value("select predict_all(['win', 'cash']) = predict_all('win cash')")
     assert "spam" in textmill("sql", trained, "select 'é', PREDICT ('win a prize')")[1]
     with pytest.raises(UserError, match="predict"):
         trained.pipeline.sql("select predict('a', 'b')")
@@ -119,3 +122,14 @@ def test_the_ready_queries(scored):
         :-3:-1
     ]
     assert scored.rows("from version_changes()") == []
+
+
+def test_labels_per_day_counts_each_label_of_a_list():
+    with duckdb.connect() as database:
+        database.execute(
+            "create table predictions as select *, 'ok' as status, now() as scored_at "
+            "from (values (['a', 'b']), (['b']), (['b', 'c, d']), ([])) _(prediction)"
+        )
+        database.execute(query("ready/labels_per_day"))
+        found = database.sql("select label, rows, share from labels_per_day()").fetchall()
+    assert found == [("b", 3, 0.75), ("a", 1, 0.25), ("c, d", 1, 0.25)]
