@@ -73,8 +73,9 @@ def wanted_version(context: Context, manifest: Manifest) -> Version | None:
 def scoring_settings(context: Context) -> list[object]:
     spec = context.spec
     settings = spec.score and spec.score.model_dump(include={"key", "match"})
-    precision = spec.score and spec.score.min_precision
-    return [settings, spec.task, spec.scored_text, *filter(None, [precision])]
+    # With none, the fingerprint is that of tables from before the setting.
+    precision = [spec.score.min_precision] if spec.score and spec.score.min_precision else []
+    return [settings, spec.task, spec.scored_text, *precision]
 
 
 def scoring_inputs(context: Context, manifest: Manifest) -> str:

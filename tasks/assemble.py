@@ -62,7 +62,8 @@ def write_words(context: Context, folder: Path, texts: Iterable[str]) -> None:
     for file, path in base.code_files(context).items():
         shutil.copyfile(path, stored / file)
     if wanted and wanted.sentencepiece:
-        recipe.steps = [*recipe.steps, *["lowercase"] * wanted.lowercase]
+        if wanted.lowercase:
+            recipe.steps = [*recipe.steps, "lowercase"]
         recipe.splitting = wanted.splitting
     recipe.write(folder)
     if origin:

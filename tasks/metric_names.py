@@ -18,7 +18,8 @@ def resolve(
 
     upper = key.endswith("at_most")
     valid = [each for each in objective_class(task).metrics if (each in _LOWER_IS_BETTER) == upper]
-    if (name := min(set(limits) - {MAIN_METRIC, *valid}, default=None)) is not None:
+    if unknown := set(limits) - {MAIN_METRIC, *valid}:
+        name = min(unknown)
         raise UserError(
             f"{key} names {name!r}, but for {task} it takes {', '.join(valid) or 'no metric'}."
             f"{did_you_mean(name, valid)}"
@@ -39,7 +40,8 @@ def check_metric_names(spec: Spec) -> None:
 def check_label_names(spec: Spec, outputs: list[str]) -> None:
     labels = [name.removeprefix("B-") for name in outputs] if spec.task == "tag" else outputs
     named = set(spec.promote.per_class if spec.promote else ())
-    if (name := min(named - {EVERY_CLASS, *labels}, default=None)) is not None:
+    if unknown := named - {EVERY_CLASS, *labels}:
+        name = min(unknown)
         raise UserError(
             f"promote.per_class names {name!r}, which no row has.{did_you_mean(name, labels)}"
         )

@@ -41,7 +41,8 @@ def count_new_labels(context: Context, manifest: Manifest) -> int:
     prepared, monitored, weights = manifest.training_set, manifest.monitored, manifest.weights
     now = addresses.label_inputs(context, manifest)
     if prepared and weights and prepared.label_inputs == now:
-        return prepared.new_labels * (prepared.fingerprint != weights.training_set.fingerprint)
+        is_trained_on = prepared.fingerprint == weights.training_set.fingerprint
+        return 0 if is_trained_on else prepared.new_labels
     if monitored and weights and monitored.weights == weights.fingerprint:
         return monitored.new_labels
     return 0

@@ -28,7 +28,8 @@ def _to_format_2(context: Context, workspace: Workspace, manifest: Manifest) -> 
         version.labels = ModelInfo.read(context.store.folder / version.folder).labels
         if manifest.live and version.version <= manifest.live:
             version.verdict = Verdict(state="promoted", reason="versions were not yet judged")
-            manifest.formerly_live += [version.version] * (version.version < manifest.live)
+            if version.version < manifest.live:
+                manifest.formerly_live.append(version.version)
         if weights and version.data_fingerprint == weights.training_set.fingerprint:
             examples = workspace.scan(weights.training_set.examples)
             version.known = [workspace.write(hashed_examples(weights, examples))]

@@ -32,9 +32,9 @@ def measure_baselines(
     rows = workspace.table(query("export/baseline_rows", texts=context.text_columns, **limits))
     texts, splits = (np.array(rows[name].to_pylist(), object) for name in ("text", "split"))
     targets, trains = objective.targets(rows["label"].to_pylist()), splits == "train"
-    flags = targets if targets.ndim == 2 else np.eye(len(plain.labels), dtype=bool)[targets]
     if trains.all():
         return []
+    flags = targets if targets.ndim == 2 else np.eye(len(plain.labels), dtype=bool)[targets]
     most_common = np.arange(flags.shape[1]) == flags[trains].sum(axis=0).argmax()
     scores = {
         MAJORITY: np.tile(np.where(most_common, 1.0, -1.0), ((~trains).sum(), 1)),
@@ -58,13 +58,12 @@ def _ngram_scores(texts: np.ndarray, flags: np.ndarray, others: np.ndarray) -> F
     counter = TfidfVectorizer(
         analyzer="char_wb", ngram_range=(1, 4), sublinear_tf=True, max_features=_MOST_NGRAMS
     )
-    scores, varies = (
-        np.tile(np.where(flags.all(axis=0), 1.0, -1e3), (len(others), 1)),
-        np.ptp(flags * 1, axis=0) > 0,
-    )
+    # A label that all rows have, or none, has nothing to fit.
+    always, never = flags.all(axis=0), ~flags.any(axis=0)
+    scores = np.tile(np.where(always, 1.0, -1e3), (len(others), 1))
     counts, other_counts = counter.fit_transform(texts), counter.transform(others)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for label in np.flatnonzero(varies):
+        for label in np.flatnonzero(~always & ~never):
             model = LinearSVC(random_state=0, tol=0.01).fit(counts, flags[:, label])
             scores[:, label] = model.decision_function(other_counts)
     return scores

@@ -41,8 +41,9 @@ def measure(
             )
         for view, table in views.items():
             tables[view].append(_with(table, split=pa.scalar(split)))
-    for figures in map(dict, weights.history):
-        when = {name: pa.scalar(int(figures.pop(name)), pa.int32()) for name in ("epoch", "step")}
+    for evaluation in weights.history:
+        when = {name: pa.scalar(int(evaluation[name]), pa.int32()) for name in ("epoch", "step")}
+        figures = {name: value for name, value in evaluation.items() if name not in when}
         tables["training_log"].append(_with(_by_name(figures), **when))
     for view, rows in weights.tables.items():
         tables[view].append(pa.Table.from_pylist(rows))

@@ -58,8 +58,10 @@ def check_data(workspace: Workspace, tokenizer: Tokenizer, classes: list[int], t
     merged = sum(
         tokens["ids"][index].as_py() == ids for index, ids in zip(marked, plain_ids, strict=True)
     )
+    # Pre-training reads whole documents.
+    cut = 0 if task == "pretrain" else tokens["truncated"].true_count
     figures |= {
-        "share_cut": (task != "pretrain") * tokens["truncated"].true_count / len(sample),
+        "share_cut": cut / len(sample),
         **sizes,
         "unknown_token_rate": float(
             (TokenBatch.from_arrow(tokens).ids == tokenizer.rules.unknown_id).mean()

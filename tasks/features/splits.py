@@ -81,7 +81,8 @@ def _inherited(new: pa.Table, unit_of_row: Ints) -> Ints:
     ties = np.zeros(len(new), np.int64)
     for name in ("split_of_text", "split_of_group"):
         places = pc.index_in(new[name], value_set=pa.array(SPLITS)).fill_null(-1).to_numpy()
-        ties |= (1 << (places + 1)) >> 1
+        # A bit for each split that the row is tied to.
+        ties[places >= 0] |= 1 << places[places >= 0]
     ties_of_unit = np.zeros(len(new), np.int64)
     np.bitwise_or.at(ties_of_unit, unit_of_row, ties)
     all_ties = ties_of_unit[unit_of_row]

@@ -8,7 +8,7 @@ from textmill.warehouse.manifest import Manifest, Verdict, Version
 
 
 def make_live(manifest: Manifest, number: int) -> None:
-    earlier = [*manifest.formerly_live, *filter(None, [manifest.live])]
+    earlier = [*manifest.formerly_live, manifest.live] if manifest.live else manifest.formerly_live
     manifest.formerly_live = [each for each in earlier if each != number]
     manifest.live = number
 

@@ -73,7 +73,9 @@ def _confusion(cells: Points) -> Chart:
     support, errors = Counter[str](), Counter[str]()
     for label, prediction, count in cells:
         support[label] += count
-        errors.update(dict.fromkeys((label, prediction), count * (label != prediction)))
+        # A class with no mistakes is counted too, so that the matrix has it.
+        for name in (label, prediction):
+            errors[name] += 0 if label == prediction else count
     names = sorted(name for name, _ in errors.most_common(_MOST_CLASSES_IN_A_MATRIX))
     counts = {(label, prediction): count for label, prediction, count in cells}
     matrix = [[counts.get((label, prediction)) for prediction in names] for label in names]
@@ -113,7 +115,7 @@ def _confusion(cells: Points) -> Chart:
     room = 60 + 6 * max(map(len, labels))
     upright = len(names) * max(map(len, labels)) > _CHARACTERS_SIDE_BY_SIDE
     layout = {
-        "xaxis": {**ticks, "tickangle": -90 * upright},
+        "xaxis": {**ticks, "tickangle": -90 if upright else 0},
         "yaxis": {**ticks, "autorange": "reversed"},
         "height": pixels * len(names) + (room if upright else 50),
         "meta": {"least_width": pixels * len(names) + room},

@@ -41,7 +41,7 @@ class Subject:
     @cached_property
     def split(self) -> str | None:
         """The test rows or, with none, the validation rows."""
-        return self.own("metrics", "min(split)")[0][0]  # type: ignore[no-any-return]
+        return min((split for (split,) in self.own("metrics", "split")), default=None)
 
     @cached_property
     def main_metric(self) -> str | None:
@@ -53,12 +53,10 @@ class Subject:
     @cached_property
     def examples(self) -> str | None:
         """SQL for those of the last training, which are the only ones that are kept."""
-        weights = self.manifest.weights
-        alike = weights and (weights.task, 1 + weights.pairs) == (
-            self.version.task,
-            len(self.version.text_columns),
-        )
-        return self._scan(weights.training_set.examples) if weights and alike else None
+        weights, pairs = self.manifest.weights, len(self.version.text_columns) == 2
+        if not weights or (weights.task, weights.pairs) != (self.version.task, pairs):
+            return None
+        return self._scan(weights.training_set.examples)
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -35,10 +35,8 @@ def _lengths(subject: Subject, sample: list[tuple[str, ...]]) -> Chart:
         "width": 0.9 * width,
         "offset": 0,
     }
-    limit, cut = (
-        subject.scorer.tokenizer.rules.max_length,
-        tokens["truncated"].true_count / len(sample),
-    )
+    limit = subject.scorer.tokenizer.rules.max_length
+    cut = tokens["truncated"].true_count / len(sample)
     note = (
         f"The model reads {limit:,} at a time, and cuts {cut:.1%} of these {len(sample):,} texts."
     )

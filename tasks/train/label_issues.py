@@ -37,10 +37,8 @@ def doubt_labels(job: Job, test: Examples) -> pa.Table | None:
     folds = np.array([int(key[-8:], 16) % _FOLDS for key in keys])
     if len(set(folds)) < _FOLDS:
         return None
-    learner, device = (
-        cast(HeadLearner, learner_class("classify")(job)),
-        pick_device(job.settings.device),
-    )
+    learner = cast(HeadLearner, learner_class("classify")(job))
+    device = pick_device(job.settings.device)
     with learner.network.to(device).fast(precision_for(device)):
         encode = job.remembering(learner.vectors)
         vectors = np.concatenate([encode(each.inputs[0]) for each in splits])

@@ -23,7 +23,8 @@ def require_validation(job: Job) -> None:
 
 def measure_curve(job: Job, whole: Trained, folder: Path) -> list[dict[str, Any]]:
     """The rows of its view. Each size has the rows of the smaller ones."""
-    order, points = np.random.default_rng(job.settings.seed).permutation(len(job.train)), {}
+    order = np.random.default_rng(job.settings.seed).permutation(len(job.train))
+    points = {}
     for size in sorted(set(job.settings.learning_curve)):
         if size >= len(order):
             log.info("train: the learning curve ends at the %d rows that there are", len(order))

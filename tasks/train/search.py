@@ -34,7 +34,8 @@ def run_search(jobs: dict[str, Job], settings: Search, folder: Path) -> tuple[Tr
 
     An interrupted search keeps the trials that had ended.
     """
-    (own_model, own), trials = next(iter(jobs.items())), folder / "trials"
+    own_model, own = next(iter(jobs.items()))
+    trials = folder / "trials"
     if not len(own.validation):
         raise UserError("train.search compares on validation rows, and there are none.")
     trials.mkdir(parents=True, exist_ok=True)
@@ -50,13 +51,13 @@ def run_search(jobs: dict[str, Job], settings: Search, folder: Path) -> tuple[Tr
     while not _is_spent(settings, ended := study.get_trials(states=list(_STATES))):
         trial = study.ask()
         # The first trial is the pipeline as it would be with no search.
-        trial.set_user_attr(
-            "chosen", _suggest(trial, settings, jobs) if ended else {"model": own_model}
-        )
-        _try(study, trial, _with(jobs, trial.user_attrs["chosen"]), trials / str(trial.number))
+        chosen = _suggest(trial, settings, jobs) if ended else {"model": own_model}
+        trial.set_user_attr("chosen", chosen)
+        _try(study, trial, _with(jobs, chosen), trials / str(trial.number))
         best = study.best_trial.number if study.get_trials(states=[TrialState.COMPLETE]) else None
-        for path in (each for each in trials.glob("*/") if each.name != str(best)):
-            shutil.rmtree(path)
+        for path in trials.glob("*/"):
+            if path.name != str(best):
+                shutil.rmtree(path)
     if not study.get_trials(states=[TrialState.COMPLETE]):
         raise UserError("Each trial of train.search diverged. Lower its `learning_rate`.")
     winner = study.best_trial
@@ -81,7 +82,8 @@ def _is_spent(settings: Search, ended: list[FrozenTrial]) -> bool:
 
 
 def _suggest(trial: Trial, settings: Search, jobs: dict[str, Job]) -> dict[str, Any]:
-    job = jobs[model := str(trial.suggest_categorical("model", list(jobs)))]
+    model = str(trial.suggest_categorical("model", list(jobs)))
+    job = jobs[model]
     method = trial.suggest_categorical("method", settings.method or [job.settings.method])
     if method == "probe":
         return {"model": model, "method": method}

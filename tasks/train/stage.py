@@ -25,10 +25,8 @@ def run(context: Context) -> Outcome:
     spec, training_set = context.spec, context.store.read().training_set
     assert spec.train and training_set
     limit_library_threads()
-    reason, address = (
-        reason_for("train", context, "train"),
-        addresses.weights(context, training_set),
-    )
+    reason = reason_for("train", context, "train")
+    address = addresses.weights(context, training_set)
     folder = context.store.folder / "training" / address
     with Workspace.open(context.store) as workspace:
         own = used = Prepared(context, workspace, training_set)

@@ -39,20 +39,20 @@ def _wandb(pipeline: str, run: str, settings: dict[str, Any]) -> Iterator[Send]:
 def _mlflow(pipeline: str, run: str, settings: dict[str, Any]) -> Iterator[Send]:
     from mlflow import MlflowClient
 
-    client, name, status = (
-        MlflowClient(),
-        os.environ.get("MLFLOW_EXPERIMENT_NAME", pipeline),
-        "FAILED",
-    )
+    client, name = MlflowClient(), os.environ.get("MLFLOW_EXPERIMENT_NAME", pipeline)
     known = client.get_experiment_by_name(name)
     experiment = known.experiment_id if known else client.create_experiment(name)
     number = client.create_run(experiment, run_name=run).info.run_id
+
+    def send(step: int, figures: dict[str, float]) -> None:
+        for key, value in figures.items():
+            client.log_metric(number, key, value, step=step)
+
+    status = "FAILED"
     try:
         for key, value in settings.items():
             client.log_param(number, key, value)
-        yield lambda step, figures: [
-            client.log_metric(number, key, value, step=step) for key, value in figures.items()
-        ]
+        yield send
         status = "FINISHED"
     finally:
         client.set_terminated(number, status)

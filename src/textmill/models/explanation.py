@@ -40,11 +40,9 @@ def weigh_words(scorer: Scorer, exact: Engine, rows: list[Row], answers: Floats)
         ]
         strengths = objective.strength(exact.run(tokenizer.tokens([row, *shortened])), answer)
         weights = strengths[0] - strengths[1:]
-        explained.append(
-            [
-                (row[side][start:end], weights[place], side, start, end)
-                for place in np.argsort(-np.abs(weights), kind="stable")
-                for side, start, end in [words[place]]
-            ]
-        )
+        weighed = [
+            (row[side][start:end], weight, side, start, end)
+            for (side, start, end), weight in zip(words, weights, strict=True)
+        ]
+        explained.append([weighed[place] for place in np.argsort(-np.abs(weights), kind="stable")])
     return pa.array(explained, pa.list_(_WORD))

@@ -120,7 +120,8 @@ class Tokenizer:
             ids: list[int] = []
             for _, body in zip(parts, bodies, strict=False):
                 ids += body
-                starts += [1, *[0] * (len(body) - 1)][: len(body)]
+                if body:
+                    starts += [1] + [0] * (len(body) - 1)
             encoded.append(Encoded(ids, [0] * len(ids), False))
         return _as_arrow(encoded, {"sentence": np.array(starts, int)})
 
