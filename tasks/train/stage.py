@@ -25,10 +25,8 @@ def run(context: Context) -> Outcome:
     spec, training_set = context.spec, context.store.read().training_set
     assert spec.train and training_set
     limit_library_threads()
-    reason, address = (
-        reason_for("train", context, "train"),
-        addresses.weights(context, training_set),
-    )
+    reason = reason_for("train", context, "train")
+    address = addresses.weights(context, training_set)
     folder = context.store.folder / "training" / address
     with Workspace.open(context.store) as workspace:
         own = used = Prepared(context, workspace, training_set)
@@ -62,9 +60,8 @@ def _search(own: Prepared, folder: Path) -> tuple[Trained, Job, Prepared]:
 
     settings = own.job.settings.search
     assert settings
-    # A wrong name shows now, and not hours later.
-    bases = {str(own.job.spec.model): own} | {
-        name: own.starting_from(name) for name in settings.model
-    }
+    bases = {str(own.job.spec.model): own}
+    # A wrong name shows now, and not hours later. The pipeline's own model keeps its revision.
+    bases |= {name: own.starting_from(name) for name in settings.model if name not in bases}
     trained, job = run_search({name: each.job for name, each in bases.items()}, settings, folder)
     return trained, job, bases[str(job.spec.model)]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from textmill.models.backends import Backend, Encoded, PythonBackend, Row, RustBackend
 from textmill.models.batch import Ints, TokenBatch, offsets_of
-from textmill.models.folder import Tokenization
+from textmill.models.folder import Tokenization, explaining_damage
 from textmill.models.preparation import Preparation
 from textmill.models.words import mark_words, words_of
 
@@ -52,12 +52,13 @@ class Tokenizer:
     @classmethod
     def load(cls, folder: Path, rules: Tokenization) -> Tokenizer:
         """The tokenizer of a folder that textmill wrote."""
-        if (definition := folder / "tokenizer.json").exists():
-            return cls._from_definition(definition.read_text("utf-8"), folder, rules)
-        from transformers import AutoTokenizer
+        with explaining_damage(folder, "its tokenizer"):
+            if (definition := folder / "tokenizer.json").exists():
+                return cls._from_definition(definition.read_text("utf-8"), folder, rules)
+            from transformers import AutoTokenizer
 
-        saved = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return cls.from_transformers(saved, folder, rules)
+            saved = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            return cls.from_transformers(saved, folder, rules)
 
     @cached_property
     def pieces(self) -> list[str]:
@@ -97,6 +98,14 @@ class Tokenizer:
         firsts, ends = words_of(marks, whole_links=True)
         return list(zip(marks["start"][firsts].tolist(), ends.tolist(), strict=True))[:most]
 
+    @property
+    def trains_on_documents(self) -> bool:
+        return self.rules.outputs_per == "mask"
+
+    def encode_examples(self, rows: Sequence[Row]) -> pa.RecordBatch:
+        """As training and evaluation take them."""
+        return self.encode_documents(rows) if self.trains_on_documents else self.encode(rows)
+
     def encode_documents(self, rows: Sequence[Row]) -> pa.RecordBatch:
         """Whole texts with no special tokens. The mark `sentence` is 1 where one starts."""
         preparation, rules = self._preparation, self.rules
@@ -111,7 +120,8 @@ class Tokenizer:
             ids: list[int] = []
             for _, body in zip(parts, bodies, strict=False):
                 ids += body
-                starts += [1, *[0] * (len(body) - 1)][: len(body)]
+                if body:
+                    starts += [1] + [0] * (len(body) - 1)
             encoded.append(Encoded(ids, [0] * len(ids), False))
         return _as_arrow(encoded, {"sentence": np.array(starts, int)})
 
