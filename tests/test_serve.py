@@ -10,6 +10,7 @@ import websockets.sync.client
 from servers import Api, eventually, free_port, serving
 
 BY_VERSION = "select model_version, count(*) from predictions group by 1"
+ENDED = {"COMPLETED", "CANCELLED", "FAILED", "CRASHED"}
 
 
 def verdicts(project):
@@ -38,13 +39,11 @@ def test_the_whole_loop(trained, receiver, tmp_path):
         ) == [("letters", 1)]
         first = trained.rows("from prediction_history where model_version = 1 order by _file, _row")
 
-        trained.configure(
-            score={"from": "inbox"},
-            train={"from": "labelled", "method": "probe"},
-            max_length=4,
-            export=exact,
-        )
+        trained.configure(score={"from": "inbox"})
         eventually(lambda: not any(each["schedules"] for each in api.all("deployments")))
+        # A scoring run that read the next edit would export the old weights as a version too.
+        eventually(lambda: {each["state_type"] for each in api.all("flow_runs")} <= ENDED)
+        trained.configure(train={"from": "labelled", "method": "probe"}, max_length=4, export=exact)
         event = {"event": "labels.reviewed", "resource": {"prefect.resource.id": "a.tool"}}
         api.post(
             "/events", json=[event | {"id": str(uuid4()), "occurred": _now()}]
