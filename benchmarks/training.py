@@ -28,8 +28,9 @@ from textmill.tasks.train.devices import name_of
 
 BATCH_SIZE, ROUNDS = 32, 3
 DISTILBERT = "distilbert/distilbert-base-uncased"
-Contenders = tuple[Callable[[], float], Callable[[], float]]
-"""Each gives rows/s: the peer, and textmill."""
+ATTENTIONS = "sdpa", "eager"
+Contenders = tuple[Callable[[str], float], Callable[[], float]]
+"""Each gives rows/s: the peer with one of `ATTENTIONS`, and textmill."""
 
 
 def trainer_rate(model: torch.nn.Module, rows: list[dict], collator, batch_size: int) -> float:
@@ -56,9 +57,11 @@ def fine_tuning(model: str, steps: int) -> Contenders:
     classes, targets = np.unique(labels, return_inverse=True)
     rows = [{**tokenizer(text), "label": int(y)} for text, y in zip(texts, targets, strict=True)]
 
-    def peer() -> float:
+    def peer(attention: str) -> float:
         loader = transformers.AutoModelForSequenceClassification
-        network = loader.from_pretrained(model, num_labels=len(classes))
+        network = loader.from_pretrained(
+            model, num_labels=len(classes), attn_implementation=attention
+        )
         return trainer_rate(
             network, rows, transformers.DataCollatorWithPadding(tokenizer), BATCH_SIZE
         )
@@ -78,8 +81,10 @@ def triplets(model: str, steps: int) -> Contenders:
         zip(("anchor", "positive", "negative"), map(list, zip(*rows, strict=True)), strict=True)
     )
 
-    def peer() -> float:
-        network = sentence_transformers.SentenceTransformer(model)
+    def peer(attention: str) -> float:
+        network = sentence_transformers.SentenceTransformer(
+            model, model_kwargs={"attn_implementation": attention}
+        )
         with tempfile.TemporaryDirectory() as folder:
             settings = learners.peer_arguments(folder, 1, 1e-4, 0)
             trainer = sentence_transformers.SentenceTransformerTrainer(
@@ -109,10 +114,10 @@ def masked_lm(model: str, articles: int, batch_size: int = 16, length: int = 128
         transformers.AutoTokenizer.from_pretrained(model)
     )
 
-    def peer() -> float:
-        return trainer_rate(
-            transformers.AutoModelForMaskedLM.from_pretrained(model), rows, collator, batch_size
-        )
+    def peer(attention: str) -> float:
+        loader = transformers.AutoModelForMaskedLM
+        network = loader.from_pretrained(model, attn_implementation=attention)
+        return trainer_rate(network, rows, collator, batch_size)
 
     return peer, lambda: learners.rows_per_second(learners.learner(*given, max_length=length))
 
@@ -129,9 +134,13 @@ def main(words: list[str]) -> None:
     table = []
     for title, (name, contest) in CONTESTS.items():
         if any(word in title for word in words) or not words:
-            contenders = dict(zip((name, "textmill"), contest(), strict=True))
-            peer, ours = timing.medians_in_turns(contenders, ROUNDS).values()
-            table.append([title, name, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"])
+            rival, own = contest()
+            contenders = {each: partial(rival, each) for each in ATTENTIONS} | {"textmill": own}
+            rates = timing.medians_in_turns(contenders, ROUNDS)
+            best = max(ATTENTIONS, key=rates.get)
+            peer, ours = rates[best], rates["textmill"]
+            figures = f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"
+            table.append([title, f"{name}, {best}", *figures])
     precision = name_of(learners.PRECISION)
     timing.print_table([f"in {precision}", "peer", "its rows/s", "textmill's", "ratio"], table)
 

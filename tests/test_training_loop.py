@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 import tiny
 import torch
+import transformers
 from sklearn import metrics
 
 from textmill import UserError
-from textmill.models.dropout import cheap_dropout
+from textmill.models.cpu_layers import quicker_layers
 from textmill.models.network import TOKENS_PER_PASS
 from textmill.tasks.train.checkpoint import Checkpoint
 
@@ -117,12 +118,36 @@ def test_metrics_match_scikit_learn(encoder, classes):
     )
 
 
-def test_cheap_dropout_drops_its_share_and_keeps_the_mean():
-    model = torch.nn.Sequential(torch.nn.Identity(), torch.nn.Dropout(0.1))
-    model.register_parameter("weight", torch.nn.Parameter(torch.ones(1)))
+@pytest.mark.parametrize("task", ["classify", "pretrain"])
+def test_quicker_layers_in_bf16_give_the_gradients_of_transformers_in_fp32(tmp_path, task):
+    folder = tiny.save(tmp_path, initializer_range=0.1)
+    rows = [(f"{text} [MASK]", label) for text, label in tiny.labelled_rows(12)]
+    learner = core.learner(folder, task, LABELS, rows)
+    network = learner.network.eval()
+    batch = learner.job.objective.tokenizer.tokens([(text,) for text, _ in rows])
+
+    def gradients(outputs_of):
+        network.zero_grad()
+        # The second pass adds to the first one's gradients.
+        for part in np.arange(12).reshape(2, 6):
+            outputs_of(batch.take(part)).sin().sum().backward()
+        weights = [p for name, p in network.named_parameters() if "key.bias" not in name]
+        return [each.grad.clone() for each in weights if each.grad is not None]
+
+    expected = gradients(network.padded_outputs)
+    with network.fast(torch.bfloat16), quicker_layers(network.model):
+        gradients(network.outputs)
+        found = gradients(network.outputs)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.layout == torch.strided and (ours - theirs).norm() < 0.05 * theirs.norm()
+
+
+def test_quicker_dropout_drops_its_share_and_keeps_the_mean(encoder):
+    model = transformers.AutoModel.from_pretrained(encoder).train()
+    model.dropout = torch.nn.Dropout(0.1)
     torch.manual_seed(0)
-    with cheap_dropout(model):
-        outputs = model(torch.ones(100_001, 4))
-        assert model.eval()(torch.ones(9)).tolist() == [1] * 9
+    with quicker_layers(model):
+        outputs = model.dropout(torch.ones(100_001, 4))
+        assert model.eval().dropout(torch.ones(9)).tolist() == [1] * 9
     assert (outputs == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.005)
     assert outputs.mean() == pytest.approx(1, abs=0.005)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from textmill.errors import UserError
 from textmill.models.batch import Ints
-from textmill.models.dropout import cheap_dropout
+from textmill.models.cpu_layers import quicker_layers
 from textmill.models.objectives.learner import Learner
 from textmill.models.objectives.objective import Evaluation
 from textmill.progress import log, track
@@ -54,7 +54,8 @@ class Trainer:
         optimizer = Optimizer(network, recipe.learning_rate, self.precision)
         saved = team.from_leader(checkpoint.read(optimizer) if team.leads else None)
         state = restore(saved, network, optimizer) if saved else TrainingState()
-        tuned = network.compiled() if self.learner.job.settings.compile else cheap_dropout(network)
+        compiles = self.learner.job.settings.compile
+        tuned = network.compiled() if compiles else quicker_layers(network.model)
         with network.fast(self.precision), tuned:
             try:
                 if state.history:

@@ -5,6 +5,7 @@ plugged in through transformers' attention interface.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -40,6 +41,10 @@ class _Bins:
     token_in_slot: Tensor
     slot_of_token: Tensor
     mask: Tensor
+
+    @cached_property
+    def bias(self) -> Tensor:
+        return torch.where(self.mask, 0, -torch.inf).bfloat16()
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,7 @@ def _attend(
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    """Attention within rows. Its weights get no dropout, which would rule out the fused kernel."""
+    """Attention within rows. Its weights get no dropout, which would rule out fused kernels."""
     _batch, heads, _tokens, size = query.shape
     if isinstance(bins, _Rows):
         flat = [states.squeeze(0).transpose(0, 1) for states in (query, key, value)]
@@ -112,9 +117,15 @@ def _attend(
         slots = states.squeeze(0).transpose(0, 1).index_select(0, bins.token_in_slot)
         return slots.view(len(bins.mask), -1, heads, size).transpose(1, 2)
 
-    context = functional.scaled_dot_product_attention(
-        binned(query), binned(key), binned(value), attn_mask=bins.mask, scale=scaling
-    )
+    query, key, value = binned(query), binned(key), binned(value)
+    if query.dtype == torch.bfloat16 and query.is_cpu:
+        # There, the fused kernel's backward pass takes 2 to 8 times as long as these products'.
+        scores = torch.add(bins.bias, query @ key.mT, alpha=scaling or size**-0.5)
+        context = scores.softmax(dim=-1) @ value
+    else:
+        context = functional.scaled_dot_product_attention(
+            query, key, value, attn_mask=bins.mask, scale=scaling
+        )
     slots = context.transpose(1, 2).reshape(-1, heads, size)
     return slots.index_select(0, bins.slot_of_token)[None], None
 
