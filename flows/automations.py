@@ -6,7 +6,9 @@ from typing import NamedTuple
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.events.actions import RunDeployment
 from prefect.events.schemas.automations import AutomationCore
+from prefect.exceptions import ObjectNotFound
 from prefect.settings import get_current_settings
 
 TAG = "textmill"
@@ -36,6 +38,17 @@ def set_triggers(
         _create(client, name, trigger, action)
     for name in present.keys() - wanted.keys():
         client.delete_automation(present[name])
+
+
+def remove_orphans(client: SyncPrefectClient) -> None:
+    """Triggers outlive their deployment, whoever deleted it."""
+    for automation in client.read_automations():
+        action = automation.actions[0] if TAG in automation.tags and automation.actions else None
+        if isinstance(action, RunDeployment) and action.deployment_id:
+            try:
+                client.read_deployment(action.deployment_id)
+            except ObjectNotFound:
+                client.delete_automation(automation.id)
 
 
 def notice_dead_runs(client: SyncPrefectClient) -> None:

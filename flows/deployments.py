@@ -21,7 +21,7 @@ from prefect.workers.process import ProcessWorker
 
 from textmill.errors import UserError
 from textmill.flows import events, pipelines
-from textmill.flows.automations import TAG, Trigger, notice_dead_runs, set_triggers
+from textmill.flows.automations import TAG, Trigger, notice_dead_runs, remove_orphans, set_triggers
 from textmill.progress import log
 from textmill.spec.load import PipelineFile
 from textmill.telemetry import TELEMETRY_OFF
@@ -66,9 +66,9 @@ def deploy(files: Sequence[PipelineFile], workers: Workers, only: bool = False) 
             if old.id not in applied and (
                 only or old.name in names or old.parameters.get("path") in paths
             ):
-                set_triggers(client, old.id, old.name, [])
                 client.delete_resource_owned_automations(f"prefect.deployment.{old.id}")
                 client.delete_deployment(old.id)
+        remove_orphans(client)
     return list(applied.values())
 
 

@@ -55,6 +55,9 @@ def test_triplets_go_the_whole_way(project, encoder):
     )
     theirs = SentenceTransformer(str(pipeline.status().model_folder)).encode(list(texts))
     assert (theirs * np.array(vectors)).sum(axis=1).min() > 0.995
+    page = pipeline.report(probe=texts[0], against=texts[1:4]).read_text()
+    assert "Triplet accuracy on the validation rows" in page
+    assert f"The nearest of 3 texts to: {texts[0]}" in page
     project.try_upkeep("topic is not null and _row = 1")
 
 

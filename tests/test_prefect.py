@@ -176,6 +176,10 @@ def test_deploy_is_idempotent_and_removes_what_the_file_lost(server, project, te
     assert found == {"score": (first["score"][0], "small", 0)}
     assert len(left) == 1 and left < triggers
 
+    api.delete(f"/deployments/{first['score'][0]}").raise_for_status()
+    again, _ = deployed()
+    assert len(again) == 1 and again != left
+
 
 @pytest.mark.slow
 def test_a_killed_worker_and_missed_ticks_cost_nothing(server, scored):

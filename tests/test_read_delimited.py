@@ -218,6 +218,11 @@ def test_the_header_of_a_joined_file_is_no_record(project, header):
     assert project.ingest("a.csv", f"text,label\na,x\n{header}\nb,y\n") == [("a", "x"), ("b", "y")]
 
 
+@pytest.mark.parametrize("header", ["text,İçerik", "text,ΤΥΠΟΣ"])
+def test_a_header_comes_again_in_any_script(project, header):
+    assert project.ingest("a.csv", f"{header}\na,x\n{header}\nb,y\n") == [("a", "x"), ("b", "y")]
+
+
 def test_a_joined_file_with_its_columns_in_another_order_is_refused(project):
     with pytest.raises(UserError, match=r"a.csv, line 3: .*another order"):
         project.ingest("a.csv", "text,label\na,x\nlabel,text\ny,b\n")

@@ -360,6 +360,25 @@ def test_an_export_and_its_records_may_share_a_field(project):
     assert project.records() == [("a", "1"), ("a", "2")]
 
 
+def test_an_export_and_its_records_may_both_have_metadata(project):
+    for night in "12":
+        export = {"meta": {"page": 1}, "data": [{"body": each, "meta": {"k": 1}} for each in "ab"]}
+        project.write(f"in/{night}.json", json.dumps(export))
+        project.configure(sources={"data": "in"}).ingest()
+    assert project.column("select body from data order by _file, _row") == list("abab")
+
+
+def test_json_lines_may_start_with_a_record_that_is_cut_off(project):
+    content = '{"text": "a", "tags": [\n{"text": "b"}\n{"text": "c"}\n'
+    assert project.ingest("a.jsonl", content, max_rejects=0.5) == [("b",), ("c",)]
+
+
+def test_a_sheet_whose_columns_change_places_is_refused(project):
+    rows = [["text", "label"], ["a", "x"], ["label", "text"], ["y", "b"]]
+    with pytest.raises(UserError, match=r"a.xlsx: .*another order"):
+        project.ingest("a.xlsx", workbook(rows=rows))
+
+
 def test_unusable_records_inside_one_object_are_rejects(project):
     content = '{"data": [{"text": "a"}, null, {"text": "b", "text": "c"}]}'
     assert project.ingest("a.json", content, max_rejects=0.9) == [("a",)]

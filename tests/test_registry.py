@@ -1,5 +1,6 @@
 import json
 import random
+from collections import Counter
 
 import core
 import numpy as np
@@ -39,6 +40,8 @@ def test_a_worse_model_is_kept_out_until_a_person_decides(trained, receiver, tex
     assert trained.rows(BY_VERSION) == [(2, 800)]
     in_view = trained.rows("select text, prediction, other_prediction from disagreements")
     assert len(in_view) > 50 and len({tuple(row.values()) for row in differing} ^ set(in_view)) <= 8
+    changes = Counter((1, 2, was, now) for _, now, was in in_view)
+    assert {row[:4]: row[4] for row in trained.rows("from version_changes()")} == changes
     figures = pipeline.evaluate(2, rows="select text, truth as label from inbox").to_pylist()
     figures = {each["metric"]: each["value"] for each in figures}
     right = trained.value("select avg((prediction = truth)::int) from predictions")

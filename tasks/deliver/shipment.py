@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textmill.errors import UserError
 from textmill.tasks.context import Context
 from textmill.tasks.deliver.targets import state_of
-from textmill.tasks.score.selected import input_columns
+from textmill.tasks.score.columns import input_columns
 from textmill.warehouse.manifest import Delivery, Manifest, Part, Predictions
 from textmill.warehouse.queries import identifier, identifiers, query
 from textmill.warehouse.views import predictions_view

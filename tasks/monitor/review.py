@@ -6,7 +6,7 @@ from textmill.models.batch import Floats
 from textmill.models.objectives.objective import Objective
 from textmill.models.tokenizer import text_rows
 from textmill.tasks.context import Context
-from textmill.tasks.score.selected import stored_text_columns
+from textmill.tasks.score.columns import stored_text_columns
 from textmill.warehouse.manifest import Manifest, Part
 from textmill.warehouse.queries import query
 from textmill.warehouse.workspace import Workspace

@@ -13,7 +13,7 @@ from textmill.tasks.monitor.live_metrics import late_labels, measure_live
 from textmill.tasks.monitor.review import stage_review
 from textmill.tasks.planner import watched_version
 from textmill.tasks.retraining import low_metrics
-from textmill.tasks.score.selected import has_texts
+from textmill.tasks.score.columns import has_texts
 from textmill.warehouse.manifest import Manifest, Monitored, Part
 from textmill.warehouse.rewriting import without
 from textmill.warehouse.workspace import Workspace

@@ -8,10 +8,10 @@ from typing import Any
 from textmill.models.objectives import objective_class
 from textmill.models.scorer import Scorer
 from textmill.tasks.context import Context
-from textmill.tasks.score.selected import stored_text_columns
+from textmill.tasks.score.columns import stored_text_columns
 from textmill.warehouse.database import Connection
-from textmill.warehouse.manifest import Manifest, Part, Version
-from textmill.warehouse.queries import literal, query, read_parquet
+from textmill.warehouse.manifest import Manifest, Version
+from textmill.warehouse.queries import literal, query
 
 
 @dataclass
@@ -33,10 +33,7 @@ class Subject:
         """SQL for its rows of a report, in the split that the page shows."""
         if not (parts := self.version.reports.get(report)):
             return None
-        return f"(from {self._scan(parts)} where split = {literal(self.split)})"
-
-    def _scan(self, parts: list[Part]) -> str:
-        return read_parquet(self.context.store.parts / part.name for part in parts)
+        return f"(from {self.context.store.scan(parts)} where split = {literal(self.split)})"
 
     @cached_property
     def split(self) -> str | None:
@@ -56,7 +53,7 @@ class Subject:
         weights, pairs = self.manifest.weights, len(self.version.text_columns) == 2
         if not weights or (weights.task, weights.pairs) != (self.version.task, pairs):
             return None
-        return self._scan(weights.training_set.examples)
+        return self.context.store.scan(weights.training_set.examples)
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -5,20 +5,15 @@ from dataclasses import dataclass
 from textmill.errors import UserError
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
+from textmill.tasks.score.columns import free_names, stored_text_columns
 from textmill.tasks.score.increments import basis_of, first_new_load
 from textmill.tasks.score.sides import stage_sides
 from textmill.tasks.score.unsure import unsure_below
-from textmill.tasks.selection import Columns, as_text, named_texts
+from textmill.tasks.selection import Columns
 from textmill.warehouse.manifest import Basis, Manifest, Part, Version
 from textmill.warehouse.queries import identifier, literal, query
 from textmill.warehouse.workspace import Workspace
 
-_OUR_COLUMNS = {
-    *("status", "truncated"),
-    *("model_version", "engine", "scored_at", "_text_hash", "_row_hash", "_entry_hash"),
-    *("_position", "file_row_number"),
-    *("review_rank", "other_version", "other_prediction", "other_entities"),
-}
 # Parquet would store these as floats, and lose digits.
 _WIDE_INTEGERS = ("HUGEINT", "UHUGEINT")
 
@@ -60,7 +55,7 @@ def select_rows(
     goes_on = goes_on and published and published.unsure_below == limits
     first_load = first_new_load(context, workspace, manifest) if goes_on and not whole else None
     columns = context.selections["score.from"].bind(workspace, manifest, "_score_from", first_load)
-    free = _free_names(list(columns.types), _OUR_COLUMNS | set(outputs))
+    free = free_names(list(columns.types), outputs)
     names = {identifier(name): identifier(new) for name, new in free.items()}
     values = [
         f"{old}::decimal(38, 0) as {new}" if kind in _WIDE_INTEGERS else f"{old} as {new}"
@@ -121,30 +116,6 @@ def carried_versions(context: Context, manifest: Manifest, version: Version) -> 
     return [each.version for each in others if each.is_like(version) and not each.rolled_back]
 
 
-def input_columns(columns: dict[str, str], outputs: dict[str, str]) -> dict[str, str]:
-    """Of a table of predictions: the stored names, by the case-folded ones of `score.from`."""
-    ours, found = _OUR_COLUMNS | set(outputs), {}
-    for name in (each for each in columns if each not in outputs):
-        plain = name.casefold().removesuffix("_input")
-        found[name.casefold()] = name
-        if plain in ours:
-            found[plain] = name
-    return found
-
-
-def has_texts(context: Context, columns: dict[str, str], outputs: dict[str, str]) -> bool:
-    """A table that was published under earlier settings may name its texts otherwise."""
-    stored = input_columns(columns, outputs)
-    return all(name.strip().casefold() in stored for name in context.spec.scored_text)
-
-
-def stored_text_columns(context: Context, columns: dict[str, str], outputs: dict[str, str]) -> str:
-    """A select list for the texts of a table of predictions that has these columns."""
-    stored = input_columns(columns, outputs)
-    names = [stored[name.strip().casefold()] for name in context.spec.scored_text]
-    return named_texts([as_text(identifier(name), columns[name]) for name in names])
-
-
 def _spelled_out(columns: Columns, names: list[str]) -> str:
     """A row as one text, which neither an empty new column nor the time zone changes."""
     pieces = ["''"]
@@ -153,16 +124,6 @@ def _spelled_out(columns: Columns, names: list[str]) -> str:
         value = f"epoch_us({identifier(name)})" if zoned else identifier(name)
         pieces.append(f"named({literal(name)}, {value}::varchar)")
     return f"concat({', '.join(pieces)})"
-
-
-def _free_names(names: list[str], ours: set[str]) -> dict[str, str]:
-    taken, free = ours | {name.lower() for name in names}, {}
-    for name in names:
-        new = name
-        while name.lower() in ours and new.lower() in taken:
-            new += "_input"
-        free[name] = new
-    return free
 
 
 def require_unique_keys(workspace: Workspace, selected: Selected) -> None:

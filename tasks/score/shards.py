@@ -20,9 +20,9 @@ from textmill.models.scorer import Scorer
 from textmill.tasks.context import OpenCluster
 from textmill.tasks.score.work import Computer, Pending
 from textmill.warehouse.database import Connection, connect
+from textmill.warehouse.locks import is_claimed
 from textmill.warehouse.manifest import Unchecked
 from textmill.warehouse.sharing import no_locks
-from textmill.warehouse.store import is_claimed
 
 # Many shards even out the workers' ends. Small ones have few rows of one length to batch.
 _SHARDS_PER_THREAD, _LEAST_ROWS, _MOST_ROWS = 16, 256, 32_768

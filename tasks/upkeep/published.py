@@ -8,7 +8,8 @@ from textmill.errors import UserError
 from textmill.progress import log
 from textmill.tasks import addresses
 from textmill.tasks.context import Context
-from textmill.tasks.score.selected import has_texts, input_columns, select_rows, stored_text_columns
+from textmill.tasks.score.columns import has_texts, input_columns, stored_text_columns
+from textmill.tasks.score.selected import select_rows
 from textmill.tasks.selection import Condition
 from textmill.tasks.upkeep.records import Forgotten
 from textmill.warehouse.manifest import Manifest, Predictions, Published

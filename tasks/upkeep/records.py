@@ -5,7 +5,7 @@ import duckdb
 from textmill.errors import UserError, did_you_mean
 from textmill.progress import log
 from textmill.tasks.context import Context
-from textmill.tasks.ingest.roles import kept_as_written
+from textmill.tasks.ingest.roles import kept_as_written, text_columns
 from textmill.tasks.ingest.stage import count_overridden
 from textmill.tasks.ingest.tombstones import NO_IDENTITY, drop_records, identity
 from textmill.tasks.selection import Condition
@@ -29,8 +29,7 @@ class Forgotten:
     ) -> None:
         self._context, self._workspace, self._manifest = context, workspace, manifest
         self._condition, self._execute = condition, workspace.connection.execute
-        spec = context.spec
-        self.text_columns = {name.casefold() for name in (*spec.text, *spec.scored_text)}
+        self.text_columns = {name.casefold() for name in text_columns(context)}
         self._execute("create table _values (source varchar, name varchar, value varchar)")
         self.sources = {name: self._erase(name) for name in self._fitting(only)}
         """The erased rows of each source that the condition fits."""

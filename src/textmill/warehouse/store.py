@@ -1,7 +1,6 @@
 """One pipeline's folder in the warehouse: its manifest, its locks and its commits."""
 
 import errno
-import fcntl
 import json
 import shutil
 import time
@@ -10,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from textmill.errors import TextmillError, UserError
 from textmill.files import move_into_place, replacing
 from textmill.progress import log
 from textmill.warehouse.catalog import Catalog, Schemas
+from textmill.warehouse.locks import IN_USE, file_lock, is_claimed, is_held, try_lock
 from textmill.warehouse.manifest import FORMAT_VERSION, Manifest, Part
 from textmill.warehouse.queries import read_parquet
 from textmill.warehouse.sharing import no_locks, require_shared_locks
@@ -23,7 +23,6 @@ from textmill.warehouse.views import Views
 
 GRACE_SECONDS = 24 * 3600
 """How long a superseded part stays, for readers that still have the old catalog open."""
-_IN_USE = "in-use.lock"
 
 
 class Store:
@@ -62,7 +61,7 @@ class Store:
         self, staged: Path | None = None, grace: float = GRACE_SECONDS
     ) -> Iterator[Manifest]:
         """Yield the latest manifest to change. The parts that it gains are taken from `staged`."""
-        with _file_lock(self.root / "commit.lock"):
+        with file_lock(self.root / "commit.lock"):
             manifest = self.read()
             before = manifest.part_names()
             yield manifest
@@ -102,7 +101,7 @@ class Store:
         """Needed after the warehouse is moved, or after a crash that followed a commit."""
         if (schemas := self.schemas()) and not self.catalog.shows(schemas):
             try:
-                with _file_lock(self.root / "commit.lock"):
+                with file_lock(self.root / "commit.lock"):
                     self._refresh_catalog()
             except OSError as error:
                 log.warning("Cannot update %s: %s", self.catalog.path, error.strerror)
@@ -110,8 +109,8 @@ class Store:
     @contextmanager
     def lock(self, name: str, wait: bool = True) -> Iterator[bool]:
         """Yield whether the lock is now held, which it always is with `wait`."""
-        lock = _file_lock(self.folder / "locks" / f"{name}.lock")
-        held = _try(lock)
+        lock = file_lock(self.folder / "locks" / f"{name}.lock")
+        held = try_lock(lock)
         if wait and not held:
             log.info("%s: waiting for another run of this pipeline", name)
             held = bool(lock.acquire())
@@ -124,7 +123,7 @@ class Store:
         require_shared_locks(self.root)
         try:
             with self._claims_lock() as lock:
-                if not _is_held(Path(lock.lock_file)):
+                if not is_held(Path(lock.lock_file)):
                     raise no_locks(self.root, "a lock that is held can be taken again")
         except OSError as error:
             if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
@@ -132,7 +131,7 @@ class Store:
             raise
 
     def is_locked(self, name: str) -> bool:
-        return _is_held(self.folder / "locks" / f"{name}.lock")
+        return is_held(self.folder / "locks" / f"{name}.lock")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -148,7 +147,7 @@ class Store:
         """A folder for the length of the block. One that outlives its lock shows a kill."""
         folder = self.folder / kind / name
         with self._claims_lock():
-            own = _file_lock(folder / _IN_USE)
+            own = file_lock(folder / IN_USE)
             own.acquire()
         try:
             yield folder
@@ -165,37 +164,7 @@ class Store:
             return {each: is_claimed(each) for each in (self.folder / kind).glob("*/")}
 
     def _claims_lock(self) -> FileLock:
-        return _file_lock(self.folder / "locks" / "claims.lock")
-
-
-def is_claimed(folder: Path) -> bool:
-    """Whether a living process has this folder, as far as this machine can see."""
-    return _is_held(folder / _IN_USE)
-
-
-def _is_held(path: Path) -> bool:
-    """Unlike taking the lock, this creates no file."""
-    try:
-        with path.open("rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
-
-
-def _file_lock(path: Path) -> FileLock:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path)
-
-
-def _try(lock: FileLock) -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except (Timeout, FileNotFoundError):
-        return False
-    return True
+        return file_lock(self.folder / "locks" / "claims.lock")
 
 
 def _read(path: Path) -> Manifest:

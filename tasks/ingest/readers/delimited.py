@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from textmill.errors import UserError
 from textmill.tasks.ingest.readers.clean_block import parse_clean
-from textmill.tasks.ingest.readers.header import plain_name
+from textmill.tasks.ingest.readers.header import is_header_again
 from textmill.tasks.ingest.readers.layout import Layout, find_layout
 from textmill.tasks.ingest.readers.records import Records
 from textmill.tasks.ingest.readers.request import Request
@@ -70,14 +70,10 @@ def _usable_records(
         if fields is None:
             reason = "a quote is not closed, or is followed by more text (see `quote`)"
             request.reject(line, reason, "".join(records.raw))
-        elif _is_empty(fields, layout):
+        elif _is_empty(fields, layout) or is_header_again(
+            fields, layout.plain_names, f"{request.name}, line {line}"
+        ):
             pass
-        elif names := _names_if_header(fields, layout):
-            if any(new != old for new, old in zip(names, layout.plain_names, strict=False)):
-                raise UserError(
-                    f"{request.name}, line {line}: the header comes again, with its columns in "
-                    "another order. Keep the files that were joined here apart."
-                )
         elif _may_be_rows(records.raw, layout):
             reason = (
                 f"a quote spans {len(records.raw)} lines that each look like a row. Set "
@@ -102,15 +98,6 @@ def _may_be_rows(lines: list[str], layout: Layout) -> bool:
 
 def _is_empty(fields: list[str], layout: Layout) -> bool:
     return not fields if len(layout.names) == 1 else not any(map(str.strip, fields))
-
-
-def _names_if_header(fields: list[str], layout: Layout) -> list[str] | None:
-    """Where files were joined, the header comes again."""
-    known = layout.plain_names
-    if len(known) == 1 or not fields or plain_name(fields[0]) not in known:
-        return None
-    names = [plain_name(field) for field in fields]
-    return names if sorted(filter(None, names)) == sorted(filter(None, known)) else None
 
 
 def _with_stray_quote(

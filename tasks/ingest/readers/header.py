@@ -46,7 +46,23 @@ class Row:
 
 def plain_name(field: str) -> str:
     """Without what differs between the headers of files that were joined."""
-    return field.strip(AROUND_A_NAME).lower()
+    # For these two letters alone, Python's lower case is not Arrow's.
+    return field.strip(AROUND_A_NAME).replace("İ", "i").replace("Σ", "σ").lower()
+
+
+def is_header_again(fields: list[str], plain_names: list[str], place: str) -> bool:
+    """It is where files were joined."""
+    if len(plain_names) < 2 or not fields or plain_name(fields[0]) not in plain_names:
+        return False
+    names = [plain_name(field) for field in fields]
+    if sorted(filter(None, names)) != sorted(filter(None, plain_names)):
+        return False
+    if any(new != old for new, old in zip(names, plain_names, strict=False)):
+        raise UserError(
+            f"{place}: the header comes again, with its columns in another order. Keep the "
+            "files that were joined here apart."
+        )
+    return True
 
 
 def share_that_fits(rows: list[Row], columns: int) -> float:

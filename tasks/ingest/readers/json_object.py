@@ -25,7 +25,7 @@ def records_in(request: Request, whole: dict[str, Any]) -> list[Any]:
         return bool(fields & request.text_columns) and scalars <= fields
 
     found = [items for items in lists.values() if are_the_records(items)]
-    if not found and not own:
+    if not found and not scalars and not own & request.text_columns:
         found = list(lists.values())
     if len(found) > 1:
         raise UserError(f"{request.name} is one object with several lists of records. Split it.")

@@ -17,8 +17,9 @@ _Record = dict[str, Any]
 _MOST_DEPTH = 100
 _TOO_DEEP = f"it nests over {_MOST_DEPTH} levels deep, which is the limit"
 _BLOCK = 1 << 20
-# An array, or an object whose first line ends by opening a value.
-_SPANS_LINES = re.compile(r"\[|\{([^\r\n]*[\[{])?[ \t]*[\r\n]")
+_SPANS_LINES = re.compile(r"\[|\{[ \t]*[\r\n]")
+# In a file that is named as JSON Lines, this is more likely a record that was cut off.
+_ENDS_OPEN = re.compile(r"\{[^\r\n]*[\[{][ \t]*[\r\n]")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
@@ -42,10 +43,12 @@ _DECODER = json.JSONDecoder(
 def read(request: Request) -> Iterator[pa.RecordBatch]:
     with request.text() as file:
         start = file.read(_BLOCK).lstrip()
-    usable = _usable(request, _values(request) if _SPANS_LINES.match(start) else _lines(request))
+    named_as_lines = request.extension in (".jsonl", ".ndjson")
+    spans_lines = _SPANS_LINES.match(start) or (not named_as_lines and _ENDS_OPEN.match(start))
+    usable = _usable(request, _values(request) if spans_lines else _lines(request))
     first = list(islice(usable, 2))
     is_one_object = len(first) == 1 and not start.startswith("[")
-    if is_one_object and request.extension not in (".jsonl", ".ndjson"):
+    if is_one_object and not named_as_lines:
         items = records_in(request, first[0][0])
         first = list(_usable(request, _without_lines(request, items)))
     for records in in_batches(chain(first, usable)):

@@ -1,6 +1,5 @@
 """Excel and OpenDocument workbooks."""
 
-import operator
 import zipfile
 from collections import deque
 from collections.abc import Iterator
@@ -11,7 +10,13 @@ import pyarrow as pa
 
 from textmill.errors import UserError, did_you_mean
 from textmill.tasks.ingest.archives import check_expansion
-from textmill.tasks.ingest.readers.header import SAMPLE_ROWS, Row, find_header, plain_name
+from textmill.tasks.ingest.readers.header import (
+    SAMPLE_ROWS,
+    Row,
+    find_header,
+    is_header_again,
+    plain_name,
+)
 from textmill.tasks.ingest.readers.request import Request, in_batches
 from textmill.tasks.ingest.readers.values import as_text, to_column
 
@@ -108,12 +113,12 @@ def _read_sheet(request: Request, sheets: dict[str, Any]) -> Iterator[pa.RecordB
 
     plain_names = [plain_name(each) for each in names]
 
-    def is_header_again(row: list[Any]) -> bool:
-        cells = (plain_name(as_text(each) or "") for each in row)
-        return len(row) >= len(names) > 1 and all(map(operator.eq, cells, plain_names))
+    def is_record(row: list[Any]) -> bool:
+        texts = [each if isinstance(each, str) else as_text(each) or "" for each in row]
+        return not is_header_again(texts, plain_names, request.name)
 
     filled = filter(_is_filled, _rows(request, sheets[name], header.end if header else 0))
-    for batch in in_batches((row, 0) for row in filled if not is_header_again(row)):
+    for batch in in_batches((row, 0) for row in filled if is_record(row)):
         columns = [to_column(values) for values in zip(*batch, strict=True)]
         named = [(names[i] if i < len(names) else "", column) for i, column in enumerate(columns)]
         kept = [
