@@ -1,4 +1,4 @@
-"""Each task kind, matching and each reader, through each interface, on small and large inputs.
+"""Each task kind, matching, the report and each reader, through each interface, at two sizes.
 
 The model is tiny, so that what shows is textmill's own time. Each figure is one run.
 """
@@ -76,6 +76,8 @@ def nights(root: Path, seeds: Iterator[int]) -> Iterator[Job]:
             texts = [gap + text for text, _ in tiny.labelled_rows(rows, seed)]
             harness.write_texts(file.parent / f"inbox/{seed}.csv", texts)
             yield f"Score, `{name}`", rows, file, "score"
+            if name in ("classify", "embed"):
+                yield f"Report, `{name}`", rows, file, "report"
 
 
 def readings(root: Path, database: Connection) -> Iterator[Job]:
