@@ -15,6 +15,7 @@ import harness
 import learners
 import numpy as np
 import timing
+import torch
 import transformers
 
 from textmill.tasks.train.checkpoint import Checkpoint
@@ -53,7 +54,11 @@ def peer(train: list, test: list, epochs: int, rate: float) -> list[str]:
     )
     transformers.set_seed(0)
     loader = transformers.AutoModelForSequenceClassification
-    model = loader.from_pretrained(harness.MINILM, num_labels=len(classes))
+    # The faster one on a CPU in bf16, as `training.py` finds.
+    attention = "eager" if learners.PRECISION == torch.bfloat16 else "sdpa"
+    model = loader.from_pretrained(
+        harness.MINILM, num_labels=len(classes), attn_implementation=attention
+    )
     collator = transformers.DataCollatorWithPadding(tokenizer)
 
     def accuracy() -> float:

@@ -124,7 +124,7 @@ def masked_lm(model: str, articles: int, batch_size: int = 16, length: int = 128
 
 CONTESTS = {
     "Fine-tuning MiniLM": ("`Trainer`", partial(fine_tuning, harness.MINILM, 30)),
-    "Fine-tuning BERT-base": ("`Trainer`", partial(fine_tuning, harness.BERT_BASE, 6)),
+    "Fine-tuning BERT-base": ("`Trainer`", partial(fine_tuning, harness.BERT_BASE, 16)),
     "Triplets, MiniLM": ("sentence-transformers", partial(triplets, harness.MINILM, 8)),
     "Masked LM, DistilBERT": ("`Trainer`", partial(masked_lm, DISTILBERT, 80)),
 }
