@@ -55,7 +55,7 @@ def peer(train: list, test: list, epochs: int, rate: float) -> list[str]:
     transformers.set_seed(0)
     loader = transformers.AutoModelForSequenceClassification
     # The faster one on a CPU in bf16, as `training.py` finds.
-    attention = "eager" if learners.PRECISION == torch.bfloat16 else "sdpa"
+    attention = "eager" if learners.PRECISION is torch.bfloat16 else "sdpa"
     model = loader.from_pretrained(
         harness.MINILM, num_labels=len(classes), attn_implementation=attention
     )
