@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 import uuid
@@ -20,6 +21,8 @@ os.environ.pop("TEXTMILL_WAREHOUSE", None)
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Each core has a worker of its own.
     os.environ["OMP_NUM_THREADS"] = "1"
+# Full collections of all that torch and Prefect import would be a tenth of the time.
+gc.set_threshold(700, 10, 200)
 
 import servers  # noqa: E402
 import stores  # noqa: E402

@@ -194,6 +194,7 @@ def test_regression_on_pairs_starts_in_the_labels_units(encoder, tmp_path):
     assert learner.evaluate().metrics["rmse"] < 15
 
 
+@pytest.mark.slow
 def test_a_probe_encodes_each_text_once(project, encoder):
     rows = tiny.labelled_rows(220)
     project.write_csv("in/1.csv", "text,label", rows[:200])
@@ -236,6 +237,7 @@ def test_head_and_tail(encoder):
     assert rows["truncated"].to_pylist() == [True, False]
 
 
+@pytest.mark.slow
 def test_windows_find_what_a_cut_loses(project, encoder):
     rng = random.Random(0)
     rows = [
@@ -256,6 +258,7 @@ def test_windows_find_what_a_cut_loses(project, encoder):
     assert pipeline.predict("win " * 2000)["truncated"].to_pylist() == [True]
 
 
+@pytest.mark.slow
 def test_a_change_of_task_does_not_reuse_the_model(trained):
     with pytest.raises(UserError, match="No live model is for this `task`"):
         trained.configure(task="multilabel").score()

@@ -157,6 +157,7 @@ def test_a_locked_database_is_a_passing_fault(project):
         writer.communicate(b"\n")
 
 
+@pytest.mark.slow
 def test_many_nights_stay_in_few_parts_with_the_same_rows(scored, tmp_path):
     at_once = scored.copy_to(tmp_path / "at-once")
     for number in range(1, 18):

@@ -37,6 +37,7 @@ def test_bert_ths_tokenizer_gives_its_ids(project, data):
     assert found["ids"].to_pylist() == [[1, *row["ids"], 2] for row in rows]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_with_no_tokenizer_takes_a_sentencepiece_model_and_a_vocabulary(
     project, tmp_path
 ):
@@ -104,6 +105,7 @@ def test_a_mecab_tokenizer_gives_the_same_ids_in_training_and_scoring(project, t
     ]
 
 
+@pytest.mark.slow
 def test_the_users_function_is_stored_with_the_model(project, encoder, tmp_path):
     code = project.write("mine.py", "def flip(text):\n    return text[::-1]\n")
     project.write_csv("data.csv", "text,label", [(t[::-1], y) for t, y in tiny.labelled_rows(200)])

@@ -63,6 +63,7 @@ def test_upkeep(pretrained, tmp_path):
     pretrained.copy_to(tmp_path / "copy").try_upkeep("text = 'no gap'")
 
 
+@pytest.mark.slow
 def test_another_pipeline_starts_from_it_or_from_a_snapshot(pretrained, project):
     project.write_csv("data.csv", "text,label", [(f"{i} {FACTS[i % 2]}", i % 2) for i in range(60)])
     sections = {

@@ -57,6 +57,7 @@ def test_a_handful_of_wrong_answers_retrains_nothing(trained):
     assert trained.training_is_due() is None
 
 
+@pytest.mark.slow
 def test_with_no_server_run_applies_the_same_rules(trained):
     pipeline = trained.configure(retrain={"metric_below": 0.9}, export={"fidelity": "high"})
     rows = tiny.labelled_rows(1400)[600:]

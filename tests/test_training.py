@@ -56,6 +56,7 @@ def test_a_trained_folder_is_a_model_for_another_pipeline(trained, project):
     assert project.value("select avg((prediction = truth)::int) from predictions") > 0.9
 
 
+@pytest.mark.slow
 def test_only_what_changes_the_model_retrains(trained):
     assert trained.configure(score={"from": "inbox", "schedule": "0 3 * * *"}).plan() == []
     reworded = {"from": "from labelled order by text", "epochs": 3, "device": "cpu"}
@@ -68,6 +69,7 @@ def test_only_what_changes_the_model_retrains(trained):
     assert trained.column("select distinct model_version from predictions") == [1]
 
 
+@pytest.mark.slow
 def test_new_data_retrains_unless_a_retrain_section_decides(trained):
     trained.write_csv("labelled/2.csv", "text,label", MORE[:20])
     pipeline = trained.configure(retrain={"new_labels": 30})
@@ -101,6 +103,7 @@ def test_a_handful_of_rows_trains_from_a_checkpoint_with_other_labels(project, c
     ]
 
 
+@pytest.mark.slow
 def test_pairs_learn_which_text_is_which(project, encoder):
     rows = tiny.labelled_rows(600)
     pairs = [(text, rows[(7 * i * i + 3) % 600][0], label) for i, (text, label) in enumerate(rows)]
@@ -117,6 +120,7 @@ def test_pairs_learn_which_text_is_which(project, encoder):
     project.try_upkeep("_row = 1")
 
 
+@pytest.mark.slow
 def test_the_export_has_the_best_epoch_when_that_is_not_the_last(project, encoder):
     rows = tiny.labelled_rows(260)
     noisy = [

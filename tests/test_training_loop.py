@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 import tiny
 import torch
-import transformers
 from sklearn import metrics
 
 from textmill import UserError
@@ -135,7 +134,7 @@ def test_quicker_layers_in_bf16_give_the_gradients_of_transformers_in_fp32(tmp_p
         return [each.grad.clone() for each in weights if each.grad is not None]
 
     expected = gradients(network.padded_outputs)
-    with network.fast(torch.bfloat16), quicker_layers(network.model):
+    with network.fast(torch.bfloat16), quicker_layers(network):
         gradients(network.outputs)
         found = gradients(network.outputs)
     for ours, theirs in zip(found, expected, strict=True):
@@ -143,7 +142,7 @@ def test_quicker_layers_in_bf16_give_the_gradients_of_transformers_in_fp32(tmp_p
 
 
 def test_quicker_dropout_drops_its_share_and_keeps_the_mean(encoder):
-    model = transformers.AutoModel.from_pretrained(encoder).train()
+    model = trainer(encoder).learner.network.train()
     model.dropout = torch.nn.Dropout(0.1)
     torch.manual_seed(0)
     with quicker_layers(model):

@@ -39,13 +39,18 @@ class Judge:
         with OnnxEngine(self._folder, FP32) as exact:
             return self._objective.evaluate(exact.run, self._validation).row_errors
 
-    def check(self, engine: Engine, limits: Limits, candidate: str) -> Tally | None:
-        """What was measured, if the candidate passes."""
+    def check(
+        self, engine: Engine, limits: Limits, candidate: str, chosen_by: Tally | None = None
+    ) -> Tally | None:
+        """What was measured, if the candidate passes. `chosen_by` is of a threshold's rows."""
         expected, rows = self._expected, self._rows
         checked = self._objective.compare(
             expected, self._speeds.run(engine.name, engine.run, rows), rows
         )
         verdict = "passes" if fidelity.keeps(checked, limits) else "fails"
+        # A threshold sits at the edge of its margin, so a lucky sample has to show here.
+        if chosen_by and not fidelity.surely_keeps(chosen_by + checked, limits):
+            verdict = "is too close to the limit"
         if verdict == "passes" and self._validation:
             found = self._objective.evaluate(engine.run, self._validation).row_errors
             if fidelity.loses_quality(self._errors, found):

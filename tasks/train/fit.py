@@ -54,8 +54,7 @@ class Trainer:
         optimizer = Optimizer(network, recipe.learning_rate, self.precision)
         saved = team.from_leader(checkpoint.read(optimizer) if team.leads else None)
         state = restore(saved, network, optimizer) if saved else TrainingState()
-        compiles = self.learner.job.settings.compile
-        tuned = network.compiled() if compiles else quicker_layers(network.model)
+        tuned = network.compiled() if self.learner.job.settings.compile else quicker_layers(network)
         with network.fast(self.precision), tuned:
             try:
                 if state.history:

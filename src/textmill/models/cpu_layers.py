@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import PreTrainedModel
 
+from textmill.models.network import Network
+
 _LEVELS = 1 << 16
 
 
@@ -45,7 +47,7 @@ class _Bf16Product(torch.autograd.Function):
 
 
 def _multiply(layer: nn.Linear, room: Tensor, values: Tensor) -> Tensor:
-    if not torch.is_autocast_enabled("cpu"):
+    if not torch.is_autocast_enabled("cpu") or torch.get_autocast_dtype("cpu") != torch.bfloat16:
         return functional.linear(values, layer.weight, layer.bias)
     product: Tensor = _Bf16Product.apply(values.bfloat16(), layer.weight, layer.bias, room)  # type: ignore[no-untyped-call]
     return product
@@ -66,9 +68,9 @@ def _quicker(layer: nn.Module, model: PreTrainedModel) -> Callable[[Tensor], Ten
 
 
 @contextmanager
-def quicker_layers(model: PreTrainedModel) -> Iterator[None]:
-    layers = model.modules() if model.device.type == "cpu" else ()
-    forwards = {each: forward for each in layers if (forward := _quicker(each, model))}
+def quicker_layers(network: Network) -> Iterator[None]:
+    layers = () if network.on_gpu else network.modules()
+    forwards = {each: forward for each in layers if (forward := _quicker(each, network.model))}
     for layer, forward in forwards.items():
         vars(layer)["forward"] = forward
     try:

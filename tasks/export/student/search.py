@@ -70,10 +70,10 @@ def search_student(
                 log.warning("export: %s has no graph. %s", student.name, error)
                 continue
             with OnnxEngine(folder, STUDENT) as engine:
-                for chosen in _thresholds(student, engine, objective, held_out):
+                for chosen, measured in _thresholds(student, engine, objective, held_out):
                     cascade = Cascade(engine, full, objective, chosen.threshold)
                     title = f"{student.name}, for {chosen.share:.0%} of the rows,"
-                    if checked := judge.check(cascade, objective.fast_limits, title):
+                    if checked := judge.check(cascade, objective.fast_limits, title, measured):
                         info.student = chosen
                         return checked
     for file in folder.glob(f"{path.name}*"):
@@ -116,7 +116,7 @@ def _store(student: Student, folder: Path, objective: Objective) -> None:
 
 def _thresholds(
     student: Student, engine: Engine, objective: Objective, held_out: _HeldOut
-) -> Iterator[StudentInfo]:
+) -> Iterator[tuple[StudentInfo, Tally]]:
     """The lowest one that keeps the contract beyond sampling error, and then safer ones."""
     rows, outputs = held_out.rows, engine.run(held_out.rows)
     sureness = np.nan_to_num(objective.sureness(outputs, rows), nan=-1.0)
@@ -142,4 +142,4 @@ def _thresholds(
     paying = [each for each in tries.values() if each.share >= least]
     if not paying:
         log.info("export: %s does not pay. Alone, it has %s", student.name, measure(for_share(1)))
-    yield from paying
+    yield from ((each, measure(each)) for each in paying)
