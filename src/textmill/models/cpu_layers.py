@@ -1,7 +1,7 @@
 """Quicker forms of three kinds of layer, for training on a CPU."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import PreTrainedModel
 
-from textmill.models.network import Network
+from textmill.models.network import Network, with_forwards
 
 _LEVELS = 1 << 16
 
@@ -67,14 +67,7 @@ def _quicker(layer: nn.Module, model: PreTrainedModel) -> Callable[[Tensor], Ten
     return None
 
 
-@contextmanager
-def quicker_layers(network: Network) -> Iterator[None]:
+def quicker_layers(network: Network) -> AbstractContextManager[None]:
     layers = () if network.on_gpu else network.modules()
     forwards = {each: forward for each in layers if (forward := _quicker(each, network.model))}
-    for layer, forward in forwards.items():
-        vars(layer)["forward"] = forward
-    try:
-        yield
-    finally:
-        for layer in forwards:
-            del vars(layer)["forward"]
+    return with_forwards(forwards)

@@ -1,6 +1,6 @@
 """A PyTorch model, with its two ways to run: padded for export, and flat for training."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +22,18 @@ TOKENS_PER_PASS = {"cpu": 4096, "cuda": 32_768}
 _CPU_INFERENCE_TOKENS, _LEAST_TOKENS_PER_PASS = 1024, 16
 
 T = TypeVar("T")
+
+
+@contextmanager
+def with_forwards(forwards: Mapping[nn.Module, Callable[..., object]]) -> Iterator[None]:
+    """Within the block, these layers run these functions instead of their own."""
+    for layer, forward in forwards.items():
+        vars(layer)["forward"] = forward
+    try:
+        yield
+    finally:
+        for layer in forwards:
+            del vars(layer)["forward"]
 
 
 class Network(nn.Module):
@@ -101,17 +113,10 @@ class Network(nn.Module):
         lists = (each for each in self.model.base_model.modules() if type(each) is nn.ModuleList)
         return next((e for e in lists if len(e) == self.model.config.num_hidden_layers), None)
 
-    @contextmanager
-    def compiled(self) -> Iterator[None]:
+    def compiled(self) -> AbstractContextManager[None]:
         """Layers are alike, so one is compiled for all of them, and for any number of tokens."""
-        layers = list(self.encoder_layers() or ())
-        for layer in layers:
-            vars(layer)["forward"] = torch.compile(layer.forward, dynamic=True)
-        try:
-            yield
-        finally:
-            for layer in layers:
-                del vars(layer)["forward"]
+        layers = self.encoder_layers() or ()
+        return with_forwards({each: torch.compile(each.forward, dynamic=True) for each in layers})
 
     def can_pack(self) -> bool:
         return packed.has_fast_path(self.model)

@@ -1,7 +1,7 @@
 """Finds the header among a table's first rows, below any title."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
@@ -50,11 +50,13 @@ def plain_name(field: str) -> str:
     return field.strip(AROUND_A_NAME).replace("İ", "i").replace("Σ", "σ").lower()
 
 
-def is_header_again(fields: list[str], plain_names: list[str], place: str) -> bool:
-    """It is where files were joined."""
-    if len(plain_names) < 2 or not fields or plain_name(fields[0]) not in plain_names:
+def is_header_again(fields: Iterable[str], plain_names: list[str], place: str) -> bool:
+    """It is where files were joined. The first field mostly settles it."""
+    plain = map(plain_name, fields)
+    first = next(plain, None)
+    if len(plain_names) < 2 or first not in plain_names:
         return False
-    names = [plain_name(field) for field in fields]
+    names = [first, *plain]
     if sorted(filter(None, names)) != sorted(filter(None, plain_names)):
         return False
     if any(new != old for new, old in zip(names, plain_names, strict=False)):

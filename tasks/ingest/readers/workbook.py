@@ -114,7 +114,7 @@ def _read_sheet(request: Request, sheets: dict[str, Any]) -> Iterator[pa.RecordB
     plain_names = [plain_name(each) for each in names]
 
     def is_record(row: list[Any]) -> bool:
-        texts = [each if isinstance(each, str) else as_text(each) or "" for each in row]
+        texts = (each if isinstance(each, str) else as_text(each) or "" for each in row)
         return not is_header_again(texts, plain_names, request.name)
 
     filled = filter(_is_filled, _rows(request, sheets[name], header.end if header else 0))
